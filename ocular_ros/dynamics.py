@@ -1,0 +1,151 @@
+"""The approximate linear Gaussian model and its three presets."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.errors import OcularError
+from ocular_ros.settings import DynamicsSettings
+
+PLANAR_STATE = ("x", "y", "yaw", "vx", "vy", "wz")
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """s' = A s + B a + w with w ~ N(0, Q), in the body frame at the start of the step."""
+
+    dt: float
+    state: tuple[str, ...]
+    command: str
+    """`twist` or `accel`: the message whose `action` fields make up the action."""
+    action: tuple[str, ...]
+    A: Floats
+    B: Floats
+    Q: Floats
+    start_covariance: Floats
+
+    @cached_property
+    def planar_index(self) -> Ints:
+        """Position of each state in `PLANAR_STATE`."""
+        return np.array([PLANAR_STATE.index(name) for name in self.state])
+
+    @cached_property
+    def velocity_in_start_frame(self) -> bool:
+        """Whether vx, vy are turned back into the starting frame: so for a point with no heading."""
+        return {"vx", "vy"} <= set(self.state) and not {"yaw", "wz"} & set(self.state)
+
+    @cached_property
+    def gain(self) -> Floats:
+        """G (d x (4 + m)) such that the next mean is G @ `regressors(twist, action)`."""
+        state_of_twist = np.eye(6)[self.planar_index, 3:]
+        return np.hstack([self.A @ state_of_twist, self.B, np.zeros((len(self.state), 1))])
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The uncalibrated one-step covariance (d x d)."""
+        return np.asarray(self.A @ self.start_covariance @ self.A.T + self.Q)
+
+    def outcome(
+        self, start_pose: tuple[float, ...], end_pose: tuple[float, ...], twist: tuple[float, ...]
+    ) -> Floats:
+        """The state (d) reached at `end_pose` with body-frame `twist`, seen from `start_pose`."""
+        cos, sin = math.cos(start_pose[2]), math.sin(start_pose[2])
+        east, north = end_pose[0] - start_pose[0], end_pose[1] - start_pose[1]
+        turn = math.remainder(end_pose[2] - start_pose[2], math.tau)
+        vx, vy, wz = twist
+        if self.velocity_in_start_frame:
+            turned = complex(vx, vy) * complex(math.cos(turn), math.sin(turn))
+            vx, vy = turned.real, turned.imag
+        planar = np.array([cos * east + sin * north, cos * north - sin * east, turn, vx, vy, wz])
+        return planar[self.planar_index]
+
+
+def regressors(twist: Floats, action: Floats) -> Floats:
+    """Rows of vx, vy, wz, the action and 1 (N x (4 + m)), which every mean is linear in."""
+    return np.concatenate([twist, action, np.ones((len(twist), 1))], axis=1)
+
+
+def build_dynamics(settings: DynamicsSettings) -> Dynamics:
+    """Fill in A, B and Q from a preset or from the user's matrices.
+
+    Raises:
+        OcularError: A matrix has the wrong size, Q is no covariance, or a setting does not apply.
+    """
+    unused = {"state", "action", "A", "B", "Q"} if settings.model != "linear" else {"noise"}
+    for name in sorted(unused):
+        if getattr(settings, name):
+            raise OcularError(f"dynamics.{name} does not apply to the {settings.model} model")
+    presets = {"double_integrator": _double_integrator, "unicycle": _unicycle, "linear": _linear}
+    return presets[settings.model](settings)
+
+
+def _double_integrator(settings: DynamicsSettings) -> Dynamics:
+    dt = settings.dt
+    return Dynamics(
+        dt=dt,
+        state=("x", "y", "vx", "vy"),
+        command="accel",
+        action=("linear.x", "linear.y"),
+        A=np.kron([[1, dt], [0, 1]], np.eye(2)),
+        B=np.kron([[dt * dt / 2], [dt]], np.eye(2)),
+        Q=_variances(settings, "noise", (0.002, 0.002, 0.02, 0.02)),
+        start_covariance=_variances(settings, "start_std", (0.0,) * 4),
+    )
+
+
+def _unicycle(settings: DynamicsSettings) -> Dynamics:
+    """The exact solution of v' = (command - v) / lag over one step, linearised at zero heading."""
+    kept = math.exp(-settings.dt / settings.lag)
+    coasted = settings.lag * (1 - kept)
+    a, b = np.eye(5), np.zeros((5, 2))
+    for axis, (pose, velocity) in enumerate(((0, 3), (2, 4))):
+        a[pose, velocity], a[velocity, velocity] = coasted, kept
+        b[pose, axis], b[velocity, axis] = settings.dt - coasted, 1 - kept
+    return Dynamics(
+        dt=settings.dt,
+        state=("x", "y", "yaw", "vx", "wz"),
+        command="twist",
+        action=("linear.x", "angular.z"),
+        A=a,
+        B=b,
+        Q=_variances(settings, "noise", (0.005, 0.005, 0.01, 0.05, 0.1)),
+        start_covariance=_variances(settings, "start_std", (0.0,) * 5),
+    )
+
+
+def _linear(settings: DynamicsSettings) -> Dynamics:
+    for name in ("state", "action"):
+        names = getattr(settings, name)
+        if not names or len(set(names)) != len(names):
+            raise OcularError(f"the linear model needs dynamics.{name}, each entry listed once")
+    states = len(settings.state)
+    q = _matrix(settings, "Q", states, states)
+    if not np.allclose(q, q.T, atol=0) or np.linalg.eigvalsh(q)[0] <= 0:
+        raise OcularError("dynamics.Q must be symmetric and positive definite")
+    return Dynamics(
+        dt=settings.dt,
+        state=settings.state,
+        command=settings.command,
+        action=settings.action,
+        A=_matrix(settings, "A", states, states),
+        B=_matrix(settings, "B", states, len(settings.action)),
+        Q=q,
+        start_covariance=_variances(settings, "start_std", (0.0,) * states),
+    )
+
+
+def _matrix(settings: DynamicsSettings, name: str, rows: int, columns: int) -> Floats:
+    values = getattr(settings, name)
+    if len(values) != rows * columns:
+        raise OcularError(f"dynamics.{name} needs {rows} x {columns} numbers, not {len(values)}")
+    return np.array(values, dtype=float).reshape(rows, columns)
+
+
+def _variances(settings: DynamicsSettings, name: str, default: tuple[float, ...]) -> Floats:
+    deviations = getattr(settings, name) or default
+    if len(deviations) != len(default):
+        raise OcularError(f"dynamics.{name} needs {len(default)} numbers, not {len(deviations)}")
+    return np.diag(np.square(deviations))

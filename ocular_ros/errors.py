@@ -1,0 +1,5 @@
+"""The exception that entry points show to users without a traceback."""
+
+
+class OcularError(Exception):
+    """Bad input: the message names what is at fault, what was expected and what to do next."""

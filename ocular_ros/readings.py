@@ -1,0 +1,80 @@
+"""Sensor readings as plain values: what bags, the node and the simulator all feed the stream.
+
+Stamps are integer nanoseconds, since a float64 of epoch seconds cannot hold them exactly.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ocular_ros.arrays import Array
+
+SECOND = 1_000_000_000
+
+
+class Odometry(NamedTuple):
+    """Pose of the base in `odom` (m; quaternion x, y, z, w) and its body-frame planar twist."""
+
+    stamp: int
+    position: tuple[float, float, float]
+    orientation: tuple[float, float, float, float]
+    twist: tuple[float, float, float]
+    """vx, vy (m/s) and wz (rad/s)."""
+
+    @property
+    def planar_pose(self) -> tuple[float, float, float]:
+        """x, y (m) and yaw (rad) in `odom`."""
+        x, y, z, w = self.orientation
+        yaw = math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        return self.position[0], self.position[1], yaw
+
+    @classmethod
+    def planar(
+        cls, stamp: int, pose: tuple[float, float, float], twist: tuple[float, float, float]
+    ) -> "Odometry":
+        """Odometry of a level robot at `pose` = x, y, yaw."""
+        x, y, yaw = pose
+        return cls(stamp, (x, y, 0.0), (0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)), twist)
+
+
+class DepthImage(NamedTuple):
+    """Distance along the optical axis, viewed in place in any numeric type and byte order.
+
+    Pixels that are zero, negative, not finite or beyond the map's range are ignored.
+    """
+
+    stamp: int
+    pixels: Array
+    """Height x width."""
+    metres_per_unit: float = 1.0
+
+
+class MaskImage(NamedTuple):
+    """A semantic mask over the same field of view as the depth image, at any resolution."""
+
+    stamp: int
+    pixels: Array
+    """Height x width integer ids, or height x width x channels of uint8 colour."""
+    rgb_channels: tuple[int, int, int] = (0, 1, 2)
+    """Where red, green and blue lie along the last axis of a colour mask."""
+
+
+class LabelTable(NamedTuple):
+    """The labels of each mask id, for the mask with this stamp (None: until replaced)."""
+
+    stamp: int | None
+    labels: Mapping[int, tuple[str, ...]]
+
+
+class Intrinsics(NamedTuple):
+    """The camera of an image `width` x `height`, after binning and region of interest (pixels)."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    """OpenCV's coefficients; empty for a rectified image."""
+    fisheye: bool = False

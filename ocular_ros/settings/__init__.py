@@ -1,0 +1,19 @@
+"""Every setting, defined once with its unit, default and range."""
+
+from ocular_ros.settings.robot import (
+    CameraSettings,
+    ClassSettings,
+    DynamicsSettings,
+    FootprintSettings,
+    MapSettings,
+)
+from ocular_ros.settings.root import Settings
+
+__all__ = [
+    "CameraSettings",
+    "ClassSettings",
+    "DynamicsSettings",
+    "FootprintSettings",
+    "MapSettings",
+    "Settings",
+]

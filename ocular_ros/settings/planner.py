@@ -1,0 +1,7 @@
+"""Settings of the MPPI planner."""
+
+from ocular_ros.settings.group import Group
+
+
+class PlannerSettings(Group):
+    """Limits, sampling and cost weights."""

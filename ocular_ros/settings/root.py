@@ -1,0 +1,100 @@
+"""The whole settings tree, and how it combines with what a model folder fixes."""
+
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from ocular_ros.errors import OcularError
+from ocular_ros.settings.group import Group
+from ocular_ros.settings.planner import PlannerSettings
+from ocular_ros.settings.robot import (
+    CameraSettings,
+    ClassSettings,
+    DynamicsSettings,
+    FootprintSettings,
+    MapSettings,
+)
+from ocular_ros.settings.topics import TopicSettings
+
+
+class MonitorSettings(Group):
+    """The running node's watch on its own coverage."""
+
+    enabled: bool = Field(True, description="Widen the regions while coverage is broken.")
+
+
+class Settings(Group):
+    """One ROS 2 parameter file, read by the nodes and by `--config` alike."""
+
+    model: str = Field("", description="Model folder (nodes only); the shipped model if empty.")
+    alpha: float = Field(
+        0.1, gt=0, lt=1, description="Share of outcomes allowed outside the region."
+    )
+    confidence: float = Field(
+        0.9,
+        ge=0,
+        lt=1,
+        description="Chance over the calibration draw that a leaf covers 1 - alpha; "
+        "0 asks for that coverage on average only.",
+    )
+    command_timeout: float = Field(
+        0.5, gt=0, le=3600, description="How long the base holds its last command (s)."
+    )
+    autostart: bool = Field(True, description="Configure and activate the calibrator at start.")
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    dynamics: DynamicsSettings = Field(default_factory=DynamicsSettings)
+    classes: ClassSettings = Field(default_factory=ClassSettings)
+    camera: CameraSettings = Field(default_factory=CameraSettings)
+    map: MapSettings = Field(default_factory=MapSettings)
+    footprint: FootprintSettings = Field(default_factory=FootprintSettings)
+    topics: TopicSettings = Field(default_factory=TopicSettings)
+    planner: PlannerSettings = Field(default_factory=PlannerSettings)
+
+    def for_model_folder(self) -> "Settings":
+        """The part that a model stores: nothing that belongs to one robot's wiring."""
+        return Settings(
+            alpha=self.alpha,
+            confidence=self.confidence,
+            dynamics=self.dynamics,
+            classes=ClassSettings(names=self.classes.distinct, obstacles=self.classes.obstacles),
+            map=self.map,
+            footprint=self.footprint,
+        )
+
+    def bound_to(self, stored: "Settings") -> "Settings":
+        """Fill in what was not set from a model's `stored` settings.
+
+        Raises:
+            OcularError: A setting contradicts the dynamics, classes or geometry of the model.
+        """
+        given = self.model_dump(exclude_unset=True)
+        for group in ("dynamics", "footprint", "map"):
+            fixed = getattr(stored, group).model_dump()
+            for name, value in given.get(group, {}).items():
+                if value != fixed[name] and (group != "map" or name == "resolution"):
+                    raise OcularError(
+                        f"{group}.{name} is {value!r} but the model was calibrated with "
+                        f"{fixed[name]!r}: remove the setting or calibrate again"
+                    )
+            given[group] = fixed | given.get(group, {})
+        given["classes"] = self._classes_in_order_of(stored.classes)
+        try:
+            return Settings(**{"alpha": stored.alpha, "confidence": stored.confidence, **given})
+        except ValidationError as error:
+            raise OcularError(f"with this model, {error.errors()[0]['msg']}") from error
+
+    def _classes_in_order_of(self, stored: ClassSettings) -> dict[str, Any]:
+        """Class codes follow the model's order, however the user listed the names."""
+        names = self.classes.names or stored.names
+        if set(names) != set(stored.names):
+            raise OcularError(
+                f"classes.names is {list(names)} but the model was calibrated with "
+                f"{list(stored.names)}: use those names or calibrate again"
+            )
+        classes = self.classes.model_dump() | {"names": names}
+        classes["obstacles"] = self.classes.obstacles or stored.obstacles
+        order = sorted(range(len(names)), key=lambda row: stored.names.index(names[row]))
+        for column in ("names", "ids", "colors"):
+            if len(classes[column]) == len(names):
+                classes[column] = [classes[column][row] for row in order]
+        return classes
