@@ -91,7 +91,7 @@ def _double_integrator(settings: DynamicsSettings) -> Dynamics:
         action=("linear.x", "linear.y"),
         A=np.kron([[1, dt], [0, 1]], np.eye(2)),
         B=np.kron([[dt * dt / 2], [dt]], np.eye(2)),
-        Q=_variances(settings, "noise", (0.002, 0.002, 0.02, 0.02)),
+        Q=_variances(settings, "noise", (0.004, 0.004, 0.04, 0.04)),
         start_covariance=_variances(settings, "start_std", (0.0,) * 4),
     )
 

@@ -108,6 +108,14 @@ class CameraSettings(Group):
     rectified: bool = Field(
         False, description="The images are rectified: use CameraInfo's P, not K and D."
     )
+    mask_fit: Literal["same", "stretch", "pad_centre", "pad_end"] = Field(
+        "same",
+        description="How a mask of another aspect ratio than the depth was made: stretched, "
+        "padded on both sides, or padded at the right or bottom.",
+    )
+    aligned: bool = Field(
+        False, description="Mask and depth line up although their frame ids differ."
+    )
     sync_tolerance: float = Field(
         0.05, ge=0, le=0.5, description="Largest gap between a mask's stamp and its depth's (s)."
     )

@@ -1,0 +1,1 @@
+"""Rosbags: reading them whole, finding the inputs in them, and extracting transitions."""

@@ -1,0 +1,121 @@
+"""Bags to transitions: only footprints and motion are kept, never images."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from ocular_ros.bags.reader import Bag
+from ocular_ros.bags.topics import find_topics
+from ocular_ros.calibration.transitions import Transitions
+from ocular_ros.errors import OcularError
+from ocular_ros.messages.feed import Feed
+from ocular_ros.settings import Settings
+from ocular_ros.stream import Recorder, Stream
+
+Progress = Callable[[float], object]
+"""Called with the share of one bag that was done since the last call."""
+
+_MESSAGES_PER_UPDATE = 500
+_BYTES_WORTH_WORKERS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """What one bag held."""
+
+    path: Path
+    topics: dict[str, str]
+    transitions: Transitions
+    dropped: Counter[str]
+    problems: list[str]
+    """Missing inputs and faults. A bag that has any must not be calibrated on."""
+
+
+def read_bag(bag: Bag, settings: Settings, progress: Progress | None = None) -> tuple[Extraction, Feed]:
+    """Run an open bag through the stream, with whatever inputs it has."""
+    recorder = Recorder(settings)
+    feed = Feed(Stream(settings, on_transition=recorder.add))
+    topics, problems = find_topics(bag, settings, feed.inputs)
+    input_of = {topic: name for name, topic in topics.items()}
+    total = sum(bag.topics[topic].messages for topic in input_of)
+    for count, message in enumerate(bag.messages(input_of), 1):
+        feed.push(input_of[message.topic], message.typename, message.raw)
+        if progress and count % _MESSAGES_PER_UPDATE == 0:
+            progress(_MESSAGES_PER_UPDATE / total)
+    stream = feed.stream
+    problems += stream.faults.prevailing()
+    if not problems and not stream.mapper.frames:
+        problems.append(
+            feed.mount_problem()
+            or stream.clock_problem()
+            or "no mask could be paired with a depth image, its labels and odometry"
+        )
+    return Extraction(bag.path, topics, recorder.result(), +stream.dropped, problems), feed
+
+
+def extract(path: Path, settings: Settings, progress: Progress | None = None) -> Extraction:
+    """The transitions of one bag.
+
+    Raises:
+        OcularError: The bag is damaged, lacks an input or shows a fault; all are listed.
+    """
+    with Bag(path) as bag:
+        extraction, _ = read_bag(bag, settings, progress)
+    if extraction.problems:
+        raise OcularError("\n  - ".join([f"{path} cannot be used:", *extraction.problems]))
+    return extraction
+
+
+def extract_all(
+    paths: Sequence[Path],
+    settings: Settings,
+    progress: Progress = lambda _: None,
+    scheduler: str | None = None,
+) -> list[Extraction]:
+    """Extract each bag, on all cores or on the Dask cluster at `scheduler`, in the order given.
+
+    Raises:
+        OcularError: As `extract`, or a bag is there twice and would count as independent data.
+    """
+    extractions = list(_extract_each(paths, settings, progress, scheduler))
+    first_with: dict[bytes, Path] = {}
+    for each in extractions:
+        content = each.transitions.stamp.tobytes() + each.transitions.outcome.tobytes()
+        if content and content in first_with:
+            raise OcularError(f"{first_with[content]} and {each.path} are one recording: give it once")
+        first_with[content] = each.path
+    return extractions
+
+
+def _extract_each(
+    paths: Sequence[Path], settings: Settings, progress: Progress, scheduler: str | None
+) -> Iterator[Extraction]:
+    files = (file for path in paths for file in (path, *path.glob("*")) if file.is_file())
+    small = sum(file.stat().st_size for file in files) < _BYTES_WORTH_WORKERS
+    if not scheduler and (len(paths) == 1 or small):
+        yield from (extract(path, settings, progress) for path in paths)
+        return
+    import joblib
+
+    with ExitStack() as stack:
+        if scheduler:
+            _join_cluster(scheduler, stack)
+            stack.enter_context(joblib.parallel_config(backend="dask"))
+        workers = -1 if scheduler else min(len(paths), joblib.cpu_count())
+        jobs = (joblib.delayed(extract)(path.absolute(), settings) for path in paths)
+        for extraction in joblib.Parallel(workers, batch_size=1, return_as="generator")(jobs):
+            progress(1.0)
+            yield extraction
+
+
+def _join_cluster(scheduler: str, stack: ExitStack) -> None:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise OcularError('--scheduler needs Dask: pip install "ocular_ros[cluster]"') from error
+    try:
+        stack.enter_context(Client(scheduler, timeout=10))
+    except (OSError, ValueError) as error:
+        raise OcularError(f"no Dask scheduler answers at {scheduler}: {error}") from error

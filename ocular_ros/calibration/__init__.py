@@ -1,0 +1,1 @@
+"""Local conformal calibration: from transitions to a model that predicts calibrated Gaussians."""

@@ -1,0 +1,72 @@
+"""The Gaussian of one leaf, fitted to its partition rows so that outliers do not inflate it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.calibration.conformal import mahalanobis2
+
+_TAIL_DEGREES = 6.0
+_REWEIGHTINGS = 4
+_RIDGE_ROWS = 0.1
+_DIAGONAL_ROWS = 2.0
+_FLOOR = 1e-6
+
+
+class LeafGaussian(NamedTuple):
+    """Residuals are about `correction` @ regressors, and scatter around that by `covariance`."""
+
+    correction: Floats
+    """d x (4 + m)."""
+    covariance: Floats
+
+    def scores2(self, regressors: Floats, residual: Floats) -> Floats:
+        """Squared Mahalanobis distances (N) of residuals."""
+        return mahalanobis2(residual - regressors @ self.correction.T, self.covariance)
+
+    def surprise(self, regressors: Floats, residual: Floats) -> float:
+        """Negative log-likelihood under Student's t, up to a constant; in units of log volume."""
+        tail = np.log1p(self.scores2(regressors, residual) / _TAIL_DEGREES).sum()
+        log_volume = np.linalg.slogdet(self.covariance)[1] / 2
+        return float(len(residual) * log_volume + (_TAIL_DEGREES + residual.shape[1]) / 2 * tail)
+
+
+class LeafFitter:
+    """Fits leaves. Without `corrects` only the size of the model's own Gaussian is fitted."""
+
+    def __init__(self, regressors: Floats, residual: Floats, nominal: Floats, corrects: bool) -> None:
+        self.corrects = corrects
+        self._nominal = nominal
+        spread = regressors.var(axis=0)
+        # A regressor that never varies gets no weight; the last one is the constant.
+        self._ridge = np.diag(np.append(np.where(spread > 1e-12, _RIDGE_ROWS * spread, 1e6)[:-1], 0))
+        # No direction collapses, even where odometry repeats a value exactly.
+        self._floor = np.diag(_FLOOR * (residual.var(axis=0) + _FLOOR * np.diag(nominal)))
+        self._prior = np.zeros((residual.shape[1], regressors.shape[1]))
+        self.overall = self.fit(regressors, residual)
+        self._prior = self.overall.correction
+
+    def fit(self, regressors: Floats, residual: Floats) -> LeafGaussian:
+        """Student-t regression by reweighting, shrunk towards the fit to all rows and a diagonal."""
+        count, states = residual.shape
+        weights = np.ones(count)
+        nominal_scores2 = weights if self.corrects else mahalanobis2(residual, self._nominal)
+        for _ in range(_REWEIGHTINGS):
+            if self.corrects:
+                weighted = regressors.T * weights
+                correction = np.linalg.solve(
+                    weighted @ regressors + self._ridge,
+                    weighted @ residual + self._ridge @ self._prior.T,
+                ).T
+                error = residual - regressors @ correction.T
+                scatter = (error.T * weights) @ error / weights.sum()
+                kept = count / (count + _DIAGONAL_ROWS)
+                covariance = kept * scatter + (1 - kept) * np.diag(np.diag(scatter)) + self._floor
+                scores2 = mahalanobis2(error, covariance)
+            else:
+                size = max(weights @ nominal_scores2 / (states * weights.sum()), _FLOOR**2)
+                correction, covariance = self._prior, size * self._nominal
+                scores2 = nominal_scores2 / size
+            weights = (_TAIL_DEGREES + states) / (_TAIL_DEGREES + scores2)
+        return LeafGaussian(correction, covariance)

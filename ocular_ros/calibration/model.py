@@ -1,0 +1,131 @@
+"""A calibrated model: footprint, velocity and action in, calibrated Gaussian out."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocular_ros.arrays import ClassCodes, Floats, Ints
+from ocular_ros.calibration.methods import METHODS
+from ocular_ros.calibration.novelty import KnownGround
+from ocular_ros.calibration.regions import (
+    Gaussians,
+    Leaf,
+    Regions,
+    answer,
+    build_regions,
+    calibrated_scales,
+)
+from ocular_ros.calibration.transitions import class_codes, finite_rows
+from ocular_ros.calibration.tree import Tree, build_features, find_leaves, motion_axes
+from ocular_ros.dynamics import Dynamics, build_dynamics, regressors
+from ocular_ros.errors import OcularError
+from ocular_ros.perception.encoder import Encoder
+from ocular_ros.settings import Settings
+
+
+class Places(NamedTuple):
+    """What the tree needs to know about N places on the ground."""
+
+    description: Floats
+    """N x L, float32: the latent of the footprint, or what a baseline uses in its stead."""
+    status: Ints
+    """N: 0, or the fallback that the ground calls for."""
+
+
+class TubeStep(NamedTuple):
+    """The calibration of the predicted position some number of steps ahead."""
+
+    shape: Floats
+    """2 x 2 in the predicted body frame, with a longest axis of 1."""
+    scores2: Floats
+    design_effect: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Made by `fit` or `load`. It answers at `settings.alpha`; `at` gives it another."""
+
+    settings: Settings
+    method: str
+    encoder: Encoder | None
+    tree: Tree
+    leaves: list[Leaf]
+    known_ground: KnownGround
+    tube: list[TubeStep] = field(default_factory=list)
+    estimator: Any = None
+    """The scikit-learn tree that `tree` was cut from, or its inert stand-in after loading."""
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """The uncalibrated model."""
+        return build_dynamics(self.settings.dynamics)
+
+    @cached_property
+    def axes(self) -> Floats:
+        """The weights of the motion features."""
+        return motion_axes(self.dynamics)[1]
+
+    @cached_property
+    def regions(self) -> Regions:
+        """Each leaf's Gaussian at this model's alpha and confidence."""
+        alpha, scales = self.settings.alpha, np.ones(len(self.leaves))
+        if METHODS[self.method].calibrates:
+            scales = calibrated_scales(self.leaves, alpha, self.settings.confidence)
+        return build_regions(self.leaves, scales, alpha)
+
+    def at(self, alpha: float, confidence: float | None = None) -> "Model":
+        """This model at another alpha, from the held-out scores that it keeps.
+
+        Raises:
+            OcularError: A leaf has too few scores for it.
+        """
+        confidence = self.settings.confidence if confidence is None else confidence
+        if not (0 < alpha < 1 and 0 <= confidence < 1):
+            raise OcularError("alpha must lie between 0 and 1, and confidence from 0 to below 1")
+        levels = {"alpha": alpha, "confidence": confidence}
+        model = replace(self, settings=self.settings.model_copy(update=levels))
+        _ = model.regions
+        return model
+
+    def describe(self, footprints: ClassCodes, poses: Floats) -> Places:
+        """Encode N footprints. Only the position baseline looks at their `poses` (N x 3)."""
+        if self.encoder:
+            return Places(self.encoder(footprints), self.known_ground.status(footprints))
+        used = 2 * (METHODS[self.method].place == "position")
+        return Places(poses[:, :used].astype(np.float32), np.zeros(len(poses), dtype=np.int64))
+
+    def predict_at(
+        self, places: Places, motion: Floats, status: ArrayLike = 0, widening: float = 1.0
+    ) -> Gaussians:
+        """The Gaussians for N `places` and rows of `regressors`; a nonzero `status` falls back."""
+        leaves = find_leaves(self.tree, build_features(self.axes, motion, places.description))
+        return answer(self.regions, motion, leaves, np.where(status, status, places.status), widening)
+
+    def predict(self, twist: ArrayLike, action: ArrayLike, footprint: ArrayLike) -> Gaussians:
+        """The calibrated next-state Gaussians for a batch, shaped as in `Transitions`.
+
+        Raises:
+            OcularError: A shape does not fit the model or a value is not finite.
+        """
+        twist, action = finite_rows("twist", twist), finite_rows("action", action)
+        footprint = class_codes(footprint)
+        check_shapes(self.dynamics, self.settings, twist=twist, action=action, footprint=footprint)
+        places = self.describe(footprint, np.full((len(twist), 3), np.nan))
+        return self.predict_at(places, regressors(twist, action))
+
+
+def check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | ClassCodes) -> None:
+    """Raise an OcularError unless the named arrays fit each other and the settings."""
+    count, cells = len(arrays["twist"]), settings.footprint.cells
+    expected = {
+        "twist": (count, 3),
+        "action": (count, len(dynamics.action)),
+        "footprint": (count, cells, cells),
+        "outcome": (count, len(dynamics.state)),
+    }
+    for name, values in arrays.items():
+        if values.shape != expected[name]:
+            raise OcularError(f"{name} has the shape {values.shape}; expected {expected[name]}")

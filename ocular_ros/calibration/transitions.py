@@ -1,0 +1,99 @@
+"""Transitions as arrays, one row each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocular_ros.arrays import Array, ClassCodes, Floats, Ints
+from ocular_ros.errors import OcularError
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """N transitions, in the order in which they happened within each run."""
+
+    twist: Floats
+    """N x 3: vx, vy (m/s) and wz (rad/s) in the body frame at the start."""
+    action: Floats
+    """N x m."""
+    footprint: ClassCodes
+    """N x cells x cells: 0 is unknown, and class i of `classes.names` is i + 1."""
+    outcome: Floats
+    """N x d: the state one step later, in the starting body frame."""
+    stamp: Ints
+    """N starting times (ns); all equal if rows are simply one step apart."""
+    pose: Floats
+    """N x 3: x, y, yaw in `odom` at the start; NaN if not known."""
+    run: Ints
+    """N: which recording each row is from."""
+    status: Ints
+    """N: the fallback that the inputs called for, else 0."""
+
+    @classmethod
+    def from_arrays(
+        cls,
+        twist: ArrayLike,
+        action: ArrayLike,
+        footprint: ArrayLike,
+        outcome: ArrayLike,
+        *,
+        stamp: ArrayLike = 0,
+        pose: ArrayLike = np.nan,
+        run: ArrayLike = 0,
+        status: ArrayLike = 0,
+    ) -> "Transitions":
+        """Check and convert arrays. Without `pose`, no multi-step tube can be calibrated.
+
+        Raises:
+            OcularError: The shapes disagree or a value is not finite.
+        """
+        twist, action, outcome = (
+            finite_rows(name, values)
+            for name, values in (("twist", twist), ("action", action), ("outcome", outcome))
+        )
+        footprint, count = class_codes(footprint), len(twist)
+        if not count == len(action) == len(footprint) == len(outcome):
+            raise OcularError("twist, action, footprint and outcome must have one row a transition")
+        if np.asarray(stamp).dtype.kind not in "iu":
+            raise OcularError("stamp must be integer nanoseconds")
+        try:
+            stamps, statuses = (np.broadcast_to(each, count).astype(np.int64) for each in (stamp, status))
+            runs = np.unique(np.broadcast_to(run, count), return_inverse=True)[1]
+            poses = np.broadcast_to(pose, (count, 3)).astype(float)
+        except ValueError as error:
+            raise OcularError(f"stamp, pose and run need one row a transition: {error}") from error
+        return cls(twist, action, footprint, outcome, stamps, poses, runs, statuses)
+
+    @classmethod
+    def join(cls, parts: Sequence["Transitions"]) -> "Transitions":
+        """Concatenate `parts`, keeping their runs apart."""
+        firsts = np.cumsum([0, *(part.run.max(initial=0) + 1 for part in parts)])
+        parts = [replace(part, run=part.run + first) for part, first in zip(parts, firsts, strict=False)]
+        return cls(*(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.twist)
+
+    def __getitem__(self, rows: Array | slice) -> "Transitions":
+        return Transitions(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def finite_rows(name: str, values: ArrayLike) -> Floats:
+    """`values` as a contiguous float64 table, or an error that names it."""
+    rows = np.ascontiguousarray(values, dtype=float)
+    if rows.ndim != 2:
+        raise OcularError(f"{name} must have one row a transition, not the shape {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise OcularError(f"row {np.argmin(np.isfinite(rows).all(axis=1))} of {name} is not finite")
+    return rows
+
+
+def class_codes(footprint: ArrayLike) -> ClassCodes:
+    """`footprint` as contiguous uint8 codes, refusing values that would wrap or be rounded."""
+    given = np.asarray(footprint)
+    codes = np.ascontiguousarray(given, dtype=np.uint8)
+    if codes.ndim != 3 or (given.dtype != np.uint8 and not np.array_equal(codes, given)):
+        raise OcularError("footprint must be N x cells x cells class codes from 0 to 255")
+    return codes

@@ -1,0 +1,115 @@
+"""Calibrates the predicted position at each step of a rollout, on multi-step windows.
+
+One-step regions promise nothing further out, so each step gets its own threshold. Its region is
+that step's shape, scaled by the mean typical xi of the leaves that the rollout has passed through.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.calibration.conformal import conformal_threshold, design_effect, mahalanobis2
+from ocular_ros.calibration.model import Model, TubeStep
+from ocular_ros.calibration.rollout import Stepper, advance, states_of
+from ocular_ros.calibration.split import Split
+from ocular_ros.calibration.transitions import Transitions
+from ocular_ros.readings import SECOND
+
+TUBE_STEPS = 15
+_MOST_WINDOWS = 6000
+_FEWEST_WINDOWS = 50
+
+
+class WindowErrors(NamedTuple):
+    """Rollouts of recorded actions, at one step ahead."""
+
+    start: Ints
+    """The row at which each window starts."""
+    error: Floats
+    """N x 2 (m): true less predicted position, in the predicted body frame, over sqrt(mean xi)."""
+
+
+def window_errors(
+    model: Model, data: Transitions, places: Floats, usable: Bools, group: Ints, stride: int = 1
+) -> Iterator[WindowErrors]:
+    """Roll out the actions executed after every `stride`-th usable row, for 1, 2, ... steps.
+
+    A window ends at a gap, at an unusable row and at the edge of its `group`. The ground under a
+    predicted pose is taken from the nearest pose driven, since only those footprints were kept.
+    """
+    after = _successors(data, usable, group, round(model.dynamics.dt * SECOND))
+    before = np.full(len(data), -1)
+    before[after[after >= 0]] = np.flatnonzero(after >= 0)
+    start = row = np.flatnonzero(usable)[::stride]
+    stepper, scales = Stepper.of(model), np.array([leaf.typical_scale for leaf in model.leaves])
+    states, scale_sum = states_of(data.pose[row], data.twist[row]), np.zeros(len(row))
+    for step in range(1, TUBE_STEPS + 1):
+        alive = after[row] >= 0
+        start, row, scale_sum = start[alive], row[alive], scale_sum[alive]
+        states = np.ascontiguousarray(states[:, alive])
+        nearby = np.stack([row, np.where(before[row] < 0, row, before[row]), after[row]])
+        distance = np.linalg.norm(data.pose[nearby, :2] - states[:2].T, axis=2)
+        under = nearby[distance.argmin(axis=0), np.arange(len(row))]
+        actions = data.action[row].T
+        if stepper.headingless:
+            turned = (actions[0] + 1j * actions[1]) * np.exp(1j * data.pose[row, 2])
+            actions = np.array([turned.real, turned.imag])
+        scale_sum += scales[advance(stepper, states, np.ascontiguousarray(actions), places, under)]
+        row = after[row]
+        east, north = data.pose[row, :2].T - states[:2]
+        error = (east + 1j * north) * (states[2] - 1j * states[3]) / np.sqrt(scale_sum / step)
+        yield WindowErrors(start, np.stack([error.real, error.imag], axis=1))
+
+
+def calibrate_tube(
+    model: Model, data: Transitions, split: Split, places: Floats, usable: Bools
+) -> list[TubeStep]:
+    """Shapes from the partition set and scores from the held-out set, as far as windows reach."""
+    if not np.isfinite(data.pose).all():
+        return []
+    usable = usable & (split.partition | split.held_out)
+    stride = math.ceil(np.count_nonzero(usable) / (2 * _MOST_WINDOWS))
+    tube = []
+    for start, error in window_errors(model, data, places, usable, split.block, stride):
+        learned, held_out = split.partition[start], split.held_out[start]
+        if min(np.count_nonzero(learned), np.count_nonzero(held_out)) < _FEWEST_WINDOWS:
+            break
+        # Lengths are capped so that a few collisions do not decide the shape.
+        length = np.linalg.norm(error[learned], axis=1, keepdims=True) + 1e-12
+        capped = error[learned] * np.minimum(1, np.quantile(length, 0.95) / length)
+        shape = capped.T @ capped
+        shape += (0.01 * np.trace(shape) + 1e-24) * np.eye(2)
+        shape /= np.linalg.eigvalsh(shape)[-1]
+        scores2 = mahalanobis2(error, shape)
+        missed = scores2[learned] > np.quantile(scores2[learned], 1 - model.settings.alpha)
+        effect = design_effect(missed, split.block[start[learned]])
+        tube.append(TubeStep(shape, np.sort(scores2[held_out]).astype(np.float32), effect))
+    return tube
+
+
+def tube_thresholds2(model: Model) -> Floats:
+    """For each step whose scores support the alpha of `model`: the longest axis squared, over xi."""
+    thresholds = []
+    for step in model.tube:
+        levels = model.settings.alpha, model.settings.confidence
+        if (threshold := conformal_threshold(step.scores2, *levels, step.design_effect)) == math.inf:
+            break
+        thresholds.append(threshold)
+    return np.array(thresholds)
+
+
+def _successors(data: Transitions, usable: Bools, group: Ints, step: int) -> Ints:
+    """For each row, the usable row of its group that starts one step later, or -1."""
+    after = np.full(len(data), -1)
+    edges = np.flatnonzero((np.diff(group) != 0) | (np.diff(data.stamp) < 0)) + 1
+    for rows in np.split(np.arange(len(data)), edges):
+        stamps = data.stamp[rows]
+        if stamps[0] == stamps[-1]:
+            stamps = np.arange(len(rows)) * step
+        later = np.minimum(np.searchsorted(stamps, stamps + step - step // 4), len(rows) - 1)
+        found = (np.abs(stamps[later] - stamps - step) <= step // 4) & usable[rows[later]]
+        after[rows[found]] = rows[later[found]]
+    return after

@@ -1,0 +1,1 @@
+"""Serialised ROS messages to and from arrays, for bags and live topics alike."""

@@ -1,0 +1,76 @@
+"""The message types on our topics, and their wire format.
+
+Their definitions are the same in every distribution since Humble, so one type store serves all.
+"""
+
+from typing import Any
+
+from rosbags.typesys import Stores, get_typestore
+
+from ocular_ros.errors import OcularError
+from ocular_ros.readings import SECOND
+
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
+ODOMETRY = "nav_msgs/msg/Odometry"
+OCCUPANCY_GRID = "nav_msgs/msg/OccupancyGrid"
+PATH = "nav_msgs/msg/Path"
+POSE_STAMPED = "geometry_msgs/msg/PoseStamped"
+STRING = "std_msgs/msg/String"
+TF = "tf2_msgs/msg/TFMessage"
+CLOCK = "rosgraph_msgs/msg/Clock"
+
+INPUT_TYPES = {
+    "depth": (IMAGE, COMPRESSED_IMAGE),
+    "semantic_segmentation": (IMAGE, COMPRESSED_IMAGE),
+    "semantic_labels": (STRING,),
+    "camera_info": (CAMERA_INFO,),
+    "odom": (ODOMETRY,),
+    "cmd_vel": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
+    "cmd_accel": ("geometry_msgs/msg/Accel", "geometry_msgs/msg/AccelStamped"),
+    "tf_static": (TF,),
+}
+COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
+"""Where image_transport publishes the compressed forms of an image topic."""
+
+TYPESTORE = get_typestore(Stores.ROS2_HUMBLE)
+
+
+def decode(raw: bytes | memoryview, typename: str) -> Any:
+    """Deserialise a message; its arrays are views of `raw`.
+
+    Raises:
+        OcularError: The bytes are not a message of this type.
+    """
+    try:
+        return TYPESTORE.deserialize_cdr(raw, typename)
+    except Exception as error:  # The generated decoders raise whatever the bad bytes lead to.
+        raise OcularError(f"a {typename} message is malformed: {error}") from error
+
+
+def encode(message: Any) -> bytes:
+    """Serialise a message made by `build`."""
+    return bytes(TYPESTORE.serialize_cdr(message, message.__msgtype__))
+
+
+def build(typename: str, *fields: Any) -> Any:
+    """A message from all its fields, in the order of its definition."""
+    return TYPESTORE.types[typename](*fields)
+
+
+def stamp_of(message: Any) -> int:
+    """A message's header stamp (ns)."""
+    stamp = message.header.stamp
+    return int(stamp.sec * SECOND + stamp.nanosec)
+
+
+def build_time(stamp: int) -> Any:
+    """A Time from nanoseconds."""
+    return build("builtin_interfaces/msg/Time", *divmod(stamp, SECOND))
+
+
+def build_header(stamp: int, frame: str) -> Any:
+    """A Header from nanoseconds and a frame id."""
+    return build("std_msgs/msg/Header", build_time(stamp), frame)

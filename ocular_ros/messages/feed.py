@@ -1,0 +1,118 @@
+"""Decodes serialised inputs into a stream: the one door for bags and for live topics."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from ocular_ros.errors import OcularError
+from ocular_ros.messages.camera import StaticTransforms, intrinsics_from, label_table_from
+from ocular_ros.messages.cdr import decode
+from ocular_ros.messages.images import depth_from, mask_from
+from ocular_ros.messages.motion import action_from, odometry_from
+from ocular_ros.settings import Settings
+from ocular_ros.stream import Stream
+
+_AFTER_STAMP = 12
+"""Bytes of a serialised message before its header's frame id."""
+
+
+def needed_inputs(settings: Settings, command_input: str) -> list[str]:
+    """The inputs without which these settings give no calibrated answer."""
+    needed = ["odom", "camera_info", "depth", "semantic_segmentation", command_input]
+    if not (settings.classes.ids or settings.classes.colors):
+        needed.insert(2, "semantic_labels")
+    return needed if settings.camera.xyz else ["tf_static", *needed]
+
+
+class Feed:
+    """A message that cannot be used is recorded as a fault of its input, and never raises."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.inputs = needed_inputs(stream.settings, stream.command_input)
+        self.received: Counter[str] = Counter()
+        self.frame_ids = {"odom": "odom", "base": "base_link"}
+        """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
+        self._camera = stream.settings.camera
+        self._transforms = StaticTransforms()
+        self._camera_info = b""
+        self._mask_is_aligned = True
+        self._handlers: dict[str, Callable[[Any], None]] = {
+            "odom": self._on_odometry,
+            "depth": self._on_depth,
+            "semantic_segmentation": self._on_mask,
+            "semantic_labels": lambda message: stream.add_labels(label_table_from(message.data)),
+            "camera_info": self._on_camera_info,
+            "tf_static": self._on_transforms,
+            stream.command_input: lambda message: stream.add_command(
+                action_from(message, stream.dynamics)
+            ),
+        }
+
+    def push(self, name: str, typename: str, raw: bytes | memoryview) -> None:
+        """Take in one serialised message of the input `name`."""
+        self.received[name] += 1
+        if name == "camera_info" and raw[_AFTER_STAMP:] == self._camera_info:
+            return
+        check = f"{name} message"
+        try:
+            self._handlers[name](decode(raw, typename))
+        except OcularError as error:
+            self.stream.dropped[f"unusable {check}"] += 1
+            self.stream.faults.report(check, f"{name}: {error}", certain=True)
+            return
+        self.stream.faults.report(check, None, certain=True)
+        if name == "camera_info":
+            self._camera_info = bytes(raw[_AFTER_STAMP:])
+
+    def mount_problem(self) -> str | None:
+        """Why the mount is unknown although depth images have named their frame."""
+        if self.stream.mapper.mount is not None or "depth" not in self.frame_ids:
+            return None
+        return (
+            f"/tf_static holds no transform from Odometry.child_frame_id {self.frame_ids['base']!r} "
+            f"to the depth's header.frame_id {self.frame_ids['depth']!r}: publish it, or set "
+            "camera.xyz and camera.rpy"
+        )
+
+    def _on_odometry(self, message: Any) -> None:
+        self.frame_ids["odom"] = message.header.frame_id or "odom"
+        self._note_frame("base", message.child_frame_id or "base_link")
+        self.stream.add_odometry(odometry_from(message))
+
+    def _on_depth(self, message: Any) -> None:
+        self._note_frame("depth", message.header.frame_id)
+        self.stream.add_depth(depth_from(message, self._camera.depth_scale))
+
+    def _on_mask(self, message: Any) -> None:
+        self._note_frame("mask", message.header.frame_id)
+        if not self._mask_is_aligned:
+            raise OcularError(
+                f"the mask's header.frame_id {self.frame_ids['mask']!r} is another camera than the "
+                f"depth's {self.frame_ids['depth']!r}: point topics.depth at depth aligned to the "
+                "mask (RealSense: align_depth.enable), or set camera.aligned if they do line up"
+            )
+        self.stream.add_mask(mask_from(message))
+
+    def _on_camera_info(self, message: Any) -> None:
+        self.stream.mapper.set_intrinsics(intrinsics_from(message, self._camera.rectified))
+
+    def _on_transforms(self, message: Any) -> None:
+        self._transforms.add(message)
+        self._relate_frames()
+
+    def _note_frame(self, role: str, frame_id: str) -> None:
+        if self.frame_ids.get(role) != frame_id:
+            self.frame_ids[role] = frame_id
+            self._relate_frames()
+
+    def _relate_frames(self) -> None:
+        frames = self.frame_ids
+        if "depth" not in frames:
+            return
+        if not self._camera.xyz:
+            self.stream.mapper.set_mount(self._transforms.between(frames["base"], frames["depth"]))
+        if "mask" in frames and not self._camera.aligned:
+            self._mask_is_aligned = self._transforms.same_viewpoint(frames["depth"], frames["mask"])
+            if not self._mask_is_aligned:
+                self.stream.pairer.masks.clear()

@@ -1,0 +1,82 @@
+"""Depth images and masks, viewed in place in the message's own bytes."""
+
+from typing import Any
+
+import numpy as np
+
+from ocular_ros.arrays import Array
+from ocular_ros.errors import OcularError
+from ocular_ros.messages.cdr import IMAGE, stamp_of
+from ocular_ros.messages.compressed import check_size, decompress_depth, decompress_png
+from ocular_ros.readings import DepthImage, MaskImage
+
+DEPTH_TYPES = {"32FC1": "f4", "64FC1": "f8", "16UC1": "u2", "mono16": "u2"}
+ID_TYPES = {
+    "mono8": "u1",
+    "8UC1": "u1",
+    "mono16": "u2",
+    "16UC1": "u2",
+    "16SC1": "i2",
+    "32SC1": "i4",
+}
+COLOUR_ORDERS = {"rgb8": "rgb", "bgr8": "bgr", "rgba8": "rgba", "bgra8": "bgra", "8UC3": "bgr"}
+
+
+def depth_from(message: Any, depth_scale: float = 0.0) -> DepthImage:
+    """Decode an Image or CompressedImage of depth; `depth_scale` is `camera.depth_scale`.
+
+    Raises:
+        OcularError: The encoding is not one of depth, or the message contradicts itself.
+    """
+    if message.__msgtype__ != IMAGE:
+        pixels = decompress_depth(message.format, message.data)
+    elif message.encoding in DEPTH_TYPES:
+        pixels = _view(message, DEPTH_TYPES[message.encoding])
+    else:
+        raise _unsupported(message.encoding, "depth", list(DEPTH_TYPES))
+    usual_scale = 1.0 if pixels.dtype.kind == "f" else 0.001
+    return DepthImage(stamp_of(message), pixels, depth_scale or usual_scale)
+
+
+def mask_from(message: Any) -> MaskImage:
+    """Decode an Image or CompressedImage of class ids or palette colours.
+
+    Raises:
+        OcularError: The encoding cannot hold ids, or the message contradicts itself.
+    """
+    if message.__msgtype__ != IMAGE:
+        pixels = decompress_png(message.format, message.data, "semantic_segmentation")
+        order = "rgb" if "compressed rgb" in message.format else "bgr"
+    elif message.encoding in ID_TYPES:
+        pixels, order = _view(message, ID_TYPES[message.encoding]), "rgb"
+    elif message.encoding in COLOUR_ORDERS:
+        order = COLOUR_ORDERS[message.encoding]
+        pixels = _view(message, "u1", len(order))
+    else:
+        raise _unsupported(message.encoding, "semantic_segmentation", [*ID_TYPES, *COLOUR_ORDERS])
+    return MaskImage(stamp_of(message), pixels, (order.index("r"), 1, order.index("b")))
+
+
+def _view(image: Any, element: str, channels: int = 1) -> Array:
+    check_size(image.width, image.height)
+    dtype = np.dtype((">" if image.is_bigendian else "<") + element)
+    pixel = channels * dtype.itemsize
+    if image.step < image.width * pixel:
+        raise OcularError(
+            f"Image.step is {image.step}, too small for {image.width} pixels of {image.encoding}"
+        )
+    if len(image.data) != image.step * image.height:
+        raise OcularError(
+            f"Image.data has {len(image.data)} bytes, not step x height = "
+            f"{image.step} x {image.height}"
+        )
+    shape, strides = (image.height, image.width, channels), (image.step, pixel, dtype.itemsize)
+    pixels: Array = np.ndarray(shape, dtype, image.data, strides=strides)
+    return pixels if channels > 1 else pixels[:, :, 0]
+
+
+def _unsupported(encoding: str, name: str, supported: list[str]) -> OcularError:
+    return OcularError(
+        f"Image.encoding is {encoding!r}, but {name} must be one of {', '.join(supported)}: "
+        f"check topics.{name}"
+    )

@@ -1,0 +1,1 @@
+"""From depth and mask pixels to a latent description of the ground around the robot."""

@@ -1,0 +1,88 @@
+"""Mask values to class codes: 0 is unknown, class i is i + 1, and one code marks foreign labels."""
+
+import numpy as np
+
+from ocular_ros.arrays import Array, Bools, ClassCodes, Ints
+from ocular_ros.compiled import compiled
+from ocular_ros.readings import LabelTable
+from ocular_ros.settings import ClassSettings
+
+UNKNOWN = 0
+FOREIGN = 100
+"""Labelled, but as none of the known classes. It is the largest value of an OccupancyGrid."""
+
+_UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
+
+
+def obstacle_codes(classes: ClassSettings) -> Bools:
+    """For each of the 256 codes, whether the robot must not touch it. Foreign things count."""
+    blocked = np.zeros(256, dtype=bool)
+    blocked[[classes.distinct.index(name) + 1 for name in classes.obstacles]] = True
+    blocked[FOREIGN] = True
+    return blocked
+
+
+class ClassLookup:
+    """Turns mask values into codes, by the settings' ids or colours or else by a label table."""
+
+    def __init__(self, classes: ClassSettings) -> None:
+        self._code_of_label = {name: code for code, name in enumerate(classes.distinct, 1)}
+        for label, name in classes.class_of_alias.items():
+            self._code_of_label[label] = self._code_of_label[name]
+        self._blocked = obstacle_codes(classes)
+        self._palette = bool(classes.colors)
+        values = classes.ids or [int(colour.lstrip("#"), 16) for colour in classes.colors]
+        self.needs_table = not values
+        self.foreign_labels: set[str] = set()
+        """A few of the labels met that are no known class, to show to the user."""
+        self._table: LabelTable | None = None
+        codes = [self._code_of_label[name] for name in classes.names]
+        self._use(dict(zip(values, codes, strict=False)))
+
+    def use_table(self, table: LabelTable) -> None:
+        """Read the following masks by `table`."""
+        if self._table is None or table.labels != self._table.labels:
+            self._table = table
+            self._use({value: self._code(labels) for value, labels in table.labels.items()})
+
+    def codes(self, pixels: Array, rgb_channels: tuple[int, int, int]) -> ClassCodes:
+        """The codes (N) of `pixels`, which are N ids or N x channels colours."""
+        if pixels.ndim == 2:
+            red, green, blue = (pixels[:, channel].astype(np.int64) for channel in rgb_channels)
+            # Without a palette this is a Gazebo label map, whose third channel is the id.
+            pixels = red << 16 | green << 8 | blue if self._palette else blue
+        return _look_up(pixels.astype(np.int64, copy=False), self._values, self._codes)
+
+    def _code(self, labels: tuple[str, ...]) -> int:
+        names = {label.strip().lower() for label in labels} - _UNLABELLED
+        known = {self._code_of_label[name] for name in names if name in self._code_of_label}
+        if len(known) == 1:
+            return known.pop()
+        if obstacles := [code for code in known if self._blocked[code]]:
+            return min(obstacles)
+        if not names:
+            return UNKNOWN
+        # Two terrains on one surface are as unusable as a terrain never seen.
+        if len(self.foreign_labels) < 20:
+            self.foreign_labels.add(",".join(sorted(names)))
+        return FOREIGN
+
+    def _use(self, code_of_value: dict[int, int]) -> None:
+        # Isaac Sim's ids are unsigned but travel as 32SC1, so compare the low 32 bits.
+        table = {0: UNKNOWN} | {value & 0xFFFFFFFF: code for value, code in code_of_value.items()}
+        self._values = np.array(sorted(table), dtype=np.int64)
+        self._codes = np.array([table[value] for value in sorted(table)], dtype=np.uint8)
+
+
+@compiled
+def _look_up(pixels: Ints, values: Ints, codes: ClassCodes) -> ClassCodes:
+    found = np.empty(len(pixels), dtype=np.uint8)
+    previous, code = -1, np.uint8(UNKNOWN)
+    for i in range(len(pixels)):
+        value = pixels[i] & 0xFFFFFFFF
+        if value != previous:  # Masks are made of long runs, so the search is rare.
+            previous = value
+            row = min(int(np.searchsorted(values, value)), len(values) - 1)
+            code = codes[row] if values[row] == value else np.uint8(FOREIGN)
+        found[i] = code
+    return found

@@ -1,0 +1,115 @@
+"""Checks for wiring faults that would otherwise pass as uncertainty.
+
+Each reports to `Faults` only when its evidence can tell a fault from sound data.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, ClassCodes, Floats
+from ocular_ros.perception.classes import FOREIGN, UNKNOWN
+from ocular_ros.perception.terrain_map import GROUND_BAND
+from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.stream.faults import Faults
+
+_POINTS_CHECKED = 400
+_STEEPEST_GROUND = math.radians(6)
+_DEEPEST_GROUND = -0.6
+_STILL = 0.02
+
+
+def check_frame(
+    faults: Faults, depths: Floats, codes: ClassCodes, rays: Floats, camera: Floats, blocked: Bools
+) -> None:
+    """Check the depth's unit, the mask's classes and the mount on one frame's samples."""
+    every = slice(None, None, max(len(depths) // _POINTS_CHECKED, 1))
+    depths, codes, rays = depths[every], codes[every], rays[:, every]
+    valid = (depths > 0) & (depths < np.inf)
+    if np.count_nonzero(valid) < 30:
+        return
+    ordered = np.sort(depths[valid])
+    near, far = ordered[len(ordered) // 20], ordered[-len(ordered) // 4]
+    if near > 100 or far < 0.05:
+        faults.report(
+            "depth unit",
+            f"the depth's Image.data reads as {near:.3g} to {far:.3g} m, so its unit is wrong: "
+            "set camera.depth_scale (0.001 for float depth in millimetres)",
+        )
+        return
+    faults.report("depth unit", None)
+    known = valid & (codes != UNKNOWN) & (codes != FOREIGN)
+    faults.report(
+        "classes",
+        None
+        if np.count_nonzero(known) > 0.05 * np.count_nonzero(valid)
+        else "the values in the mask's Image.data are not known classes: check classes.names and "
+        "classes.ids (classes.colors for a colour mask, classes.aliases for a label table)",
+    )
+    ground = np.flatnonzero(known & ~blocked[codes])
+    # Walls that were not listed as obstacles stand behind the ground, so take the nearest points.
+    ground = ground[np.argsort(depths[ground])[: len(ground) // 3]]
+    if len(ground) >= 20:
+        _check_mount(faults, (rays[:, ground] * depths[ground]).T + camera)
+
+
+def _check_mount(faults: Faults, points: Floats) -> None:
+    centre = points.mean(axis=0)
+    spread, axes = np.linalg.eigh((points - centre).T @ (points - centre))
+    if spread[0] > 0.05 * spread[1]:
+        return  # Not one plane.
+    normal = axes[:, 0]
+    tilt = math.acos(min(abs(normal[2]), 1.0))
+    faults.report(
+        "mount",
+        f"the camera mount does not put the ground flat under the robot: it is tilted by "
+        f"{math.degrees(tilt):.0f} degrees and lies at z = {centre[2]:.2f} m in the base frame. "
+        "Correct camera.xyz and camera.rpy (radians; positive pitch looks down), or the transform "
+        "to the depth's header.frame_id, which must be an optical frame"
+        if tilt > _STEEPEST_GROUND or not _DEEPEST_GROUND < centre[2] < GROUND_BAND
+        else None,
+    )
+
+
+def check_twist(faults: Faults, readings: Sequence[Odometry]) -> None:
+    """Compare about a second of twists with the poses that they should integrate to."""
+    poses = np.array([reading.planar_pose for reading in readings])
+    velocity = np.array([complex(*reading.twist[:2]) for reading in readings])
+    seconds = np.diff([reading.stamp for reading in readings]) / SECOND
+    moved = complex(*(poses[-1, :2] - poses[0, :2]))
+    if abs(moved) < 0.1:
+        return
+    as_body, as_world = (
+        complex((each[1:] + each[:-1]) / 2 @ seconds)
+        for each in (velocity * np.exp(1j * poses[:, 2]), velocity)
+    )
+    if not velocity.any():
+        faults.report(
+            "twist",
+            "Odometry.twist is zero while Odometry.pose moves: point topics.odom at a source "
+            "that fills in the twist",
+        )
+    elif abs(as_body - as_world) > 0.3 * abs(moved):  # Facing along x, the two frames agree.
+        faults.report(
+            "twist",
+            "Odometry.twist.linear is in the world frame, but must be in child_frame_id: fix the "
+            "publisher (in Isaac Sim wire linearVelocity) or point topics.odom at another"
+            if abs(as_world - moved) < 0.3 * abs(as_body - moved)
+            else None,
+        )
+
+
+def check_response(faults: Faults, actions: Floats, twists: Floats, topic: str) -> None:
+    """Check that a few seconds of commands (N x m) and the twists after them (N x 3) go together."""
+    commanded = np.abs(actions).max(axis=1) > 5 * _STILL
+    if commanded.mean() < 0.5:
+        return
+    moving = np.abs(twists[commanded]).max(axis=1) > _STILL
+    faults.report(
+        "commands",
+        f"the commands on {topic} do not move the robot: Odometry.twist stays at zero. Point "
+        f"topics.{topic} at the command that reaches the base, and release any stop"
+        if moving.mean() < 0.1
+        else None,
+    )

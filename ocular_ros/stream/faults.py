@@ -1,0 +1,42 @@
+"""A record of faults in the input, judged over many pieces of evidence."""
+
+from collections import Counter
+
+_RUN_TO_FLIP = 3
+
+
+class Faults:
+    """Verdicts on named checks. One odd frame, such as a ramp ahead, is not yet a fault."""
+
+    def __init__(self) -> None:
+        self.active: dict[str, str] = {}
+        """The message of each check that is failing now."""
+        self._message: dict[str, str] = {}
+        self._passed: Counter[str] = Counter()
+        self._failed: Counter[str] = Counter()
+        self._contrary_run: Counter[str] = Counter()
+
+    def report(self, check: str, problem: str | None, *, certain: bool = False) -> None:
+        """Record one verdict: `problem` is None if `check` passed. A certain one acts at once."""
+        if problem:
+            self._message[check] = problem
+            self._failed[check] += 1
+        else:
+            self._passed[check] += 1
+        contrary = bool(problem) != (check in self.active)
+        self._contrary_run[check] = self._contrary_run[check] + 1 if contrary else 0
+        if contrary and not certain and self._contrary_run[check] < _RUN_TO_FLIP:
+            return
+        self._contrary_run[check] = 0
+        if problem:
+            self.active[check] = problem
+        else:
+            self.active.pop(check, None)
+
+    def prevailing(self) -> list[str]:
+        """The messages of the checks that failed more often than not."""
+        return [
+            message
+            for check, message in self._message.items()
+            if self._failed[check] > self._passed[check]
+        ]

@@ -1,0 +1,75 @@
+"""Feeds paired frames into the terrain map."""
+
+from collections import Counter
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.errors import OcularError
+from ocular_ros.perception.camera import PixelSampler, mount_matrix
+from ocular_ros.perception.classes import ClassLookup, obstacle_codes
+from ocular_ros.perception.terrain_map import TerrainMap
+from ocular_ros.readings import SECOND, Intrinsics, Odometry
+from ocular_ros.settings import Settings
+from ocular_ros.stream.checks import check_frame
+from ocular_ros.stream.faults import Faults
+from ocular_ros.stream.frames import Frame
+
+_FRAME_FAULTS = ("depth unit", "mount")
+_FIRST_FRAMES_CHECKED = 3
+
+
+class Mapper:
+    """Holds the camera's geometry and the classes, and projects frames with them."""
+
+    def __init__(self, settings: Settings, faults: Faults) -> None:
+        self._settings = settings
+        self._faults = faults
+        self._blocked = obstacle_codes(settings.classes)
+        self.terrain = TerrainMap(settings)
+        self.classes = ClassLookup(settings.classes)
+        camera = settings.camera
+        self.mount = mount_matrix(camera.xyz, camera.rpy) if camera.xyz else None
+        self.intrinsics: Intrinsics | None = None
+        self._sampler: PixelSampler | None = None
+        self._checked_at = 0
+        self.frames = 0
+        self.last_frame: Frame | None = None
+        self.codes_seen: Counter[int] = Counter()
+
+    def set_intrinsics(self, intrinsics: Intrinsics) -> None:
+        """Use this camera for the following frames."""
+        if intrinsics != self.intrinsics:
+            self.intrinsics, self._sampler = intrinsics, None
+
+    def set_mount(self, mount: Floats | None) -> None:
+        """Use this transform (4 x 4, optical to base frame) for the following frames."""
+        if mount is None or self.mount is None or not np.array_equal(mount, self.mount):
+            self.mount, self._sampler = mount, None
+
+    def project(self, frame: Frame, pose: Odometry) -> bool:
+        """Add `frame`, taken at `pose`, to the map. Returns whether it showed any ground."""
+        if self.intrinsics is None or self.mount is None:
+            return False
+        shape = frame.depth.pixels.shape
+        try:
+            if self._sampler is None or self._sampler.shape != shape:
+                self._sampler = PixelSampler(self.intrinsics, self.mount, shape, self._settings.map)
+            values = self._sampler.mask_values(frame.mask, self._settings.camera.mask_fit)
+        except OcularError as error:
+            self._faults.report("image size", str(error))
+            return False
+        self._faults.report("image size", None, certain=True)
+        if frame.table:
+            self.classes.use_table(frame.table)
+        sampler = self._sampler
+        depths, codes = sampler.depths(frame.depth), self.classes.codes(values, frame.mask.rgb_channels)
+        self.frames += 1
+        self.last_frame = frame
+        if self.frames <= _FIRST_FRAMES_CHECKED or abs(pose.stamp - self._checked_at) >= SECOND:
+            self._checked_at = pose.stamp
+            check_frame(self._faults, depths, codes, sampler.rays, sampler.origin, self._blocked)
+            self.codes_seen.update(np.unique(codes[::16]).tolist())
+        if any(fault in self._faults.active for fault in _FRAME_FAULTS):
+            return False
+        return self.terrain.add_points(depths, codes, sampler.rays, sampler.origin, pose) > 0

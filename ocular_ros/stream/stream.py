@@ -1,0 +1,210 @@
+"""Turns readings, in arrival order, into ticks to predict and transitions to learn from."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import ClassCodes, Floats
+from ocular_ros.dynamics import build_dynamics
+from ocular_ros.errors import OcularError
+from ocular_ros.perception.footprint import crop_footprints
+from ocular_ros.readings import SECOND, DepthImage, LabelTable, MaskImage, Odometry
+from ocular_ros.settings import Settings
+from ocular_ros.status import Status
+from ocular_ros.stream.checks import check_response, check_twist
+from ocular_ros.stream.faults import Faults
+from ocular_ros.stream.frames import STALE_AFTER, FramePairer
+from ocular_ros.stream.mapper import Mapper
+from ocular_ros.stream.odometry import Break, OdometryHistory
+
+LARGEST_VALUE = 1e9
+"""No pose, speed or command is larger; anything that is would overflow a covariance."""
+_MOTION_FAULTS = ("twist", "commands")
+_RESPONSE_WINDOW = 2 * SECOND
+
+
+class Tick(NamedTuple):
+    """Everything that one prediction is made from."""
+
+    start: Odometry
+    action: Floats
+    footprint: ClassCodes
+    status: Status
+    """CALIBRATED, or the fallback that the state of the inputs already calls for."""
+    commanded: bool
+    """False for the zero-action ticks after the command has timed out, which are not data."""
+
+
+class Transition(NamedTuple):
+    """A commanded tick and the state (d; starting body frame) reached one step later."""
+
+    tick: Tick
+    outcome: Floats
+
+
+class Stream:
+    """Time is the newest odometry stamp, and nothing here looks ahead of it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        on_tick: Callable[[Tick], object] = lambda _: None,
+        on_transition: Callable[[Transition], object] = lambda _: None,
+    ) -> None:
+        if not settings.classes.names:
+            raise OcularError("classes.names is empty: list the terrain classes in the masks")
+        self.settings = settings
+        self.dynamics = build_dynamics(settings.dynamics)
+        self.command_input = "cmd_accel" if self.dynamics.command == "accel" else "cmd_vel"
+        self.faults = Faults()
+        self.mapper = Mapper(settings, self.faults)
+        self.pairer = FramePairer(settings.camera.sync_tolerance, self.mapper.classes.needs_table)
+        self.dropped: Counter[str] = Counter()
+        """Readings and transitions that were not used, by cause."""
+        self.odometry: Odometry | None = None
+        """The newest reading; None while the source sends nothing finite."""
+        self._on_tick, self._on_transition = on_tick, on_transition
+        self._step = round(self.dynamics.dt * SECOND)
+        self._history = OdometryHistory(self._step)
+        self._pending: dict[int, Tick] = {}
+        self._command: tuple[int, Floats] | None = None
+        self._next_held_tick = 0
+        self._mapped_at: int | None = None
+        self._twist_evidence: list[Odometry] = []
+        self._response_evidence: list[tuple[Floats, tuple[float, ...]]] = []
+
+    def add_odometry(self, reading: Odometry) -> None:
+        """Advance time: complete transitions, project waiting frames and tick a held command."""
+        size = math.hypot(*reading.position, *reading.twist)
+        if not (size < LARGEST_VALUE and 0.5 < math.hypot(*reading.orientation) < 2):
+            self.dropped["odometry that is not finite"] += 1
+            self.faults.report("odom", "Odometry.pose or Odometry.twist is not finite", certain=True)
+            self.odometry = None
+            return
+        if self._history.is_repeat(reading):
+            self.dropped["repeated or reordered odometry"] += 1
+            return
+        self.faults.report("odom", None, certain=True)
+        first = self._history.newest is None
+        self.odometry = reading
+        if broken := self._history.add(reading):
+            self._restart(broken)
+        if first or broken:
+            self._next_held_tick = reading.stamp + self._step * 3 // 2
+        self._watch_twist(reading)
+        self._complete_transitions(reading.stamp)
+        self._project_frames()
+        if reading.stamp >= self._next_held_tick:
+            self._tick_held_command(reading)
+
+    def add_command(self, action: Floats) -> None:
+        """Predict the outcome of `action` (m) from the newest odometry."""
+        if not math.hypot(*action.tolist()) < LARGEST_VALUE:
+            self.dropped["command that is not finite"] += 1
+        elif self.odometry is None:
+            self.dropped["command without odometry"] += 1
+        else:
+            self._command = (self.odometry.stamp, action)
+            self._next_held_tick = self.odometry.stamp + self._step * 3 // 2
+            self._tick(self.odometry, action, commanded=True)
+
+    def add_depth(self, image: DepthImage) -> None:
+        """Buffer a depth image until its mask and pose are known."""
+        self.pairer.depths.append(image)
+        self._project_frames()
+
+    def add_mask(self, image: MaskImage) -> None:
+        """Buffer a mask until its depth, labels and pose are known."""
+        self.pairer.masks.append(image)
+        self._project_frames()
+
+    def add_labels(self, table: LabelTable) -> None:
+        """Buffer a label table for the mask of the same stamp."""
+        self.pairer.add_table(table)
+        self._project_frames()
+
+    def footprint_at(self, start: Odometry) -> ClassCodes:
+        """The footprint (cells x cells) at a pose, from the map as it is now."""
+        poses = np.array([start.planar_pose])
+        footprint: ClassCodes
+        (footprint,) = crop_footprints(self.mapper.terrain.grid, poses, self.settings.footprint)
+        return footprint
+
+    def status_at(self, stamp: int) -> Status:
+        """The fallback that stale images or faulty motion input call for, else CALIBRATED."""
+        if self._mapped_at is None or stamp - self._mapped_at > STALE_AFTER:
+            return Status.STALE_IMAGES
+        if self.faults.active and any(fault in self.faults.active for fault in _MOTION_FAULTS):
+            return Status.NOVEL_INPUT
+        return Status.CALIBRATED
+
+    def clock_problem(self) -> str | None:
+        """Why masks have arrived but none has been projected lately, if their stamps explain it."""
+        limits = {"odom": STALE_AFTER / SECOND, "depth": self.settings.camera.sync_tolerance}
+        for name, gap in self.pairer.smallest_gap.items():
+            if limits.get(name, 0.001) < gap < math.inf:
+                cure = ", or raise camera.sync_tolerance" if name == "depth" else ""
+                return (
+                    f"header.stamp of semantic_segmentation never lines up with that of {name}: "
+                    f"the smallest gap seen is {gap:.3f} s. Stamp both from one clock{cure}"
+                )
+        return None
+
+    def _tick(self, start: Odometry, action: Floats, commanded: bool) -> None:
+        tick = Tick(start, action, self.footprint_at(start), self.status_at(start.stamp), commanded)
+        if commanded:
+            self._pending[start.stamp] = tick
+        self._on_tick(tick)
+
+    def _tick_held_command(self, start: Odometry) -> None:
+        # A little early, so that jitter in the stamps cannot skip a whole odometry period.
+        self._next_held_tick = start.stamp + self._step * 19 // 20
+        timeout = self.settings.command_timeout * SECOND
+        if self._command and start.stamp - self._command[0] <= timeout:
+            self._tick(start, self._command[1], commanded=True)
+        else:
+            self._tick(start, np.zeros(len(self.dynamics.action)), commanded=False)
+
+    def _complete_transitions(self, now: int) -> None:
+        while self._pending and (stamp := next(iter(self._pending))) + self._step <= now:
+            tick = self._pending.pop(stamp)
+            if end := self._history.at(stamp + self._step):
+                outcome = self.dynamics.outcome(tick.start.planar_pose, end.planar_pose, end.twist)
+                self._watch_response(tick.action, end)
+                self._on_transition(Transition(tick, outcome))
+
+    def _project_frames(self) -> None:
+        if self.pairer.masks and (newest := self._history.newest):
+            for frame in self.pairer.ready(newest.stamp):
+                pose = self._history.at(frame.depth.stamp)
+                if pose and self.mapper.project(frame, pose):
+                    self._mapped_at = pose.stamp
+
+    def _restart(self, cause: Break) -> None:
+        self.dropped[cause.value] += len(self._pending)
+        self._pending.clear()
+        self._twist_evidence.clear()
+        if cause is not Break.GAP:
+            self.mapper.terrain.clear()
+            self.pairer.clear()
+            self._command = self._mapped_at = None
+
+    def _watch_twist(self, reading: Odometry) -> None:
+        evidence = self._twist_evidence
+        if evidence and reading.stamp - evidence[-1].stamp < SECOND // 20:
+            return
+        evidence.append(reading)
+        if reading.stamp - evidence[0].stamp >= SECOND:
+            check_twist(self.faults, evidence)
+            evidence.clear()
+
+    def _watch_response(self, action: Floats, end: Odometry) -> None:
+        evidence = self._response_evidence
+        evidence.append((action, end.twist))
+        if len(evidence) >= max(_RESPONSE_WINDOW // self._step, 10):
+            actions, twists = (np.array(column) for column in zip(*evidence, strict=True))
+            check_response(self.faults, actions, twists, self.command_input)
+            evidence.clear()
