@@ -1,4 +1,4 @@
-"""The Gaussian of one leaf, fitted to its partition rows so that outliers do not inflate it."""
+"""The Gaussian of one leaf, fitted to its partition rows."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.calibration.conformal import mahalanobis2
 
 _TAIL_DEGREES = 6.0
-_REWEIGHTINGS = 4
+_UNCAPPED_SHARE = 0.99
 _RIDGE_ROWS = 0.1
 _DIAGONAL_ROWS = 2.0
 _FLOOR = 1e-6
@@ -48,25 +48,27 @@ class LeafFitter:
         self._prior = self.overall.correction
 
     def fit(self, regressors: Floats, residual: Floats) -> LeafGaussian:
-        """Student-t regression by reweighting, shrunk towards the fit to all rows and a diagonal."""
+        """Least squares, twice: the second time the worst 1% of rows count no more than the next.
+
+        Stronger down-weighting fits the bulk but collapses the axes along which the misses lie.
+        """
+        first = self._weighted_fit(regressors, residual, np.ones(len(residual)))
+        scores2 = first.scores2(regressors, residual) + 1e-12
+        weights = np.minimum(np.quantile(scores2, _UNCAPPED_SHARE) / scores2, 1)
+        return self._weighted_fit(regressors, residual, weights)
+
+    def _weighted_fit(self, regressors: Floats, residual: Floats, weights: Floats) -> LeafGaussian:
         count, states = residual.shape
-        weights = np.ones(count)
-        nominal_scores2 = weights if self.corrects else mahalanobis2(residual, self._nominal)
-        for _ in range(_REWEIGHTINGS):
-            if self.corrects:
-                weighted = regressors.T * weights
-                correction = np.linalg.solve(
-                    weighted @ regressors + self._ridge,
-                    weighted @ residual + self._ridge @ self._prior.T,
-                ).T
-                error = residual - regressors @ correction.T
-                scatter = (error.T * weights) @ error / weights.sum()
-                kept = count / (count + _DIAGONAL_ROWS)
-                covariance = kept * scatter + (1 - kept) * np.diag(np.diag(scatter)) + self._floor
-                scores2 = mahalanobis2(error, covariance)
-            else:
-                size = max(weights @ nominal_scores2 / (states * weights.sum()), _FLOOR**2)
-                correction, covariance = self._prior, size * self._nominal
-                scores2 = nominal_scores2 / size
-            weights = (_TAIL_DEGREES + states) / (_TAIL_DEGREES + scores2)
+        if not self.corrects:
+            size = weights @ mahalanobis2(residual, self._nominal) / (states * count)
+            return LeafGaussian(self._prior, max(size, _FLOOR**2) * self._nominal)
+        # The correction is shrunk towards the fit to all rows, and the shape towards its diagonal.
+        weighted = regressors.T * weights
+        correction = np.linalg.solve(
+            weighted @ regressors + self._ridge, weighted @ residual + self._ridge @ self._prior.T
+        ).T
+        error = residual - regressors @ correction.T
+        scatter = (error.T * weights) @ error / count
+        kept = count / (count + _DIAGONAL_ROWS)
+        covariance = kept * scatter + (1 - kept) * np.diag(np.diag(scatter)) + self._floor
         return LeafGaussian(correction, covariance)

@@ -27,8 +27,8 @@ def explore(simulator: Simulator, seed: int) -> Iterator[Floats]:
         waypoint = _visible_waypoint(simulator, rng)
         for step in range(_WAYPOINT_STEPS):
             if step % 30 == 0:
-                cruise, vigour = rng.uniform(0.2, _TOP_SPEED), rng.uniform(0.1, 0.6)
-            wobble = 0.7 * wobble + complex(*rng.normal(0, vigour, 2))
+                cruise, vigour = rng.uniform(0.2, _TOP_SPEED), 1.6 if rng.random() < 0.85 else 0.3
+            wobble = cmath.rect(vigour, cmath.phase(wobble) + rng.normal(0, 1.2))
             x, y, yaw = simulator.pose
             offset = (waypoint - complex(x, y)) * cmath.rect(1, -yaw)
             if abs(offset) < 0.6:

@@ -1,0 +1,1 @@
+"""The paper's experiments, run in-process on the embedded simulator."""
