@@ -7,7 +7,6 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.calibration.conformal import mahalanobis2
 
-_TAIL_DEGREES = 6.0
 _UNCAPPED_SHARE = 0.99
 _RIDGE_ROWS = 0.1
 _DIAGONAL_ROWS = 2.0
@@ -25,11 +24,10 @@ class LeafGaussian(NamedTuple):
         """Squared Mahalanobis distances (N) of residuals."""
         return mahalanobis2(residual - regressors @ self.correction.T, self.covariance)
 
-    def surprise(self, regressors: Floats, residual: Floats) -> float:
-        """Negative log-likelihood under Student's t, up to a constant; in units of log volume."""
-        tail = np.log1p(self.scores2(regressors, residual) / _TAIL_DEGREES).sum()
-        log_volume = np.linalg.slogdet(self.covariance)[1] / 2
-        return float(len(residual) * log_volume + (_TAIL_DEGREES + residual.shape[1]) / 2 * tail)
+    def log_volumes(self, regressors: Floats, residual: Floats) -> Floats:
+        """For each residual, the log volume of the smallest region that holds it, less a constant."""
+        log_radii2 = np.log(self.scores2(regressors, residual) + 1e-12)
+        return np.asarray((np.linalg.slogdet(self.covariance)[1] + residual.shape[1] * log_radii2) / 2)
 
 
 class LeafFitter:

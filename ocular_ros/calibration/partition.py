@@ -12,7 +12,6 @@ from ocular_ros.arrays import Floats, Ints
 from ocular_ros.calibration.conformal import (
     conformal_rank,
     design_effect,
-    region_radius2,
     scores_needed,
     whitened,
 )
@@ -152,16 +151,16 @@ class Partitioner:
         # Room to halve alpha on a running node.
         if len(blocks) < _FOLDS or held_out < scores_needed(self.alpha / 2, self.confidence, effect):
             return math.inf, leaf
-        surprise = 0.0
+        log_volumes = []
         for fold in range(_FOLDS):
             out = numbered % _FOLDS == fold
             fitted = self.fitter.fit(regressors[~out], residual[~out])
-            surprise += fitted.surprise(regressors[out], residual[out])
-        # A smaller leaf must pick a higher quantile to be confident, which costs volume.
-        states = residual.shape[1]
+            log_volumes.append(fitted.log_volumes(regressors[out], residual[out]))
+        # The mean beyond the threshold is steadier than the threshold, and also counts by how much
+        # the misses miss. A smaller leaf must take a higher rank to be confident, and pays for it.
         rank = conformal_rank(held_out, self.alpha, self.confidence, effect) or held_out
-        margin = states / 2 * math.log(region_radius2(states, 1 - rank / (held_out + 1)))
-        return surprise + len(rows) * margin, leaf
+        beyond = np.sort(np.concatenate(log_volumes))[len(rows) * rank // (held_out + 1) :]
+        return len(rows) * float(beyond.mean()), leaf
 
 
 def _unit(rows: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
+from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.perception.camera import rotation_matrix
 from ocular_ros.perception.classes import UNKNOWN, obstacle_codes
@@ -100,15 +100,14 @@ class TerrainMap:
     def _follow(self, column: int, row: int) -> None:
         """Roll the grid once the robot nears the edge of the camera's range inside it."""
         size = len(self._codes)
-        corner = (column - size // 2, row - size // 2)
+        # An even corner, so that a planner's grid of double-sized cells rolls along with it.
+        corner = ((column - size // 2) & ~1, (row - size // 2) & ~1)
         right, up = corner[0] - self._corner[0], corner[1] - self._corner[1]
         if max(abs(right), abs(up)) <= size // 10:
             return
         self._corner = corner
         for layer in (self._codes, self._votes, self._seen_in_frame):
-            kept = layer[_overlap(up, size), _overlap(right, size)].copy()
-            layer[:] = 0
-            layer[_overlap(-up, size), _overlap(-right, size)] = kept
+            roll(layer, right, up)
 
     def _age(self, stamp: int, column: int, row: int) -> None:
         """About once a second, forget cells not seen for `max_age`, except under the robot."""
@@ -126,6 +125,14 @@ class TerrainMap:
             fresh = self._seen_in_frame >= oldest_kept
             self._codes *= fresh
             self._votes *= fresh
+
+
+def roll(layer: Array, right: int, up: int) -> None:
+    """Move the corner of a square grid by whole cells, in place; new cells are zero."""
+    size = len(layer)
+    kept = layer[_overlap(up, size), _overlap(right, size)].copy()
+    layer[:] = 0
+    layer[_overlap(-up, size), _overlap(-right, size)] = kept
 
 
 def _overlap(shift: int, size: int) -> slice:

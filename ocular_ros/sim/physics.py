@@ -27,7 +27,7 @@ class Surface(NamedTuple):
     """A factor on the model's standard deviations."""
 
 
-ICY = {ICE: Surface(traction=0.555, momentum=0.17)}
+ICY = {ICE: Surface(traction=0.567, momentum=0.16)}
 ROUGH = {
     ASPHALT: Surface(grip=4.0),
     ICE: Surface(traction=0.9, momentum=0.25, grip=0.9, noise=1.2),

@@ -1,0 +1,55 @@
+"""One closed-loop run in-process: simulator, calibrator and planner, wired as the nodes are."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.calibration.model import Model
+from ocular_ros.calibration.transitions import Transitions
+from ocular_ros.calibrator import Calibrator
+from ocular_ros.planning.pilot import Pilot
+from ocular_ros.settings import Settings
+from ocular_ros.sim.referee import Referee
+from ocular_ros.sim.simulator import Robot, Simulator
+from ocular_ros.sim.world import World
+from ocular_ros.stream import Recorder
+
+
+class Trial(NamedTuple):
+    """How a run went."""
+
+    outcome: str
+    """`success`, `collision` or `timeout`."""
+    steps: int
+    transitions: Transitions
+
+
+def run_trial(
+    world: World,
+    robot: Robot,
+    model: Model,
+    settings: Settings,
+    seed: int,
+    delay_steps: int = 0,
+    as_in_paper: bool = False,
+) -> Trial:
+    """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and has no monitor."""
+    simulator, recorder = Simulator(world, robot, seed), Recorder(settings)
+    calibrator = Calibrator(model, settings, lambda _: None, recorder.add)
+    if as_in_paper:
+        calibrator.use(calibrator.model, monitored=False)
+    pilot = Pilot(model, settings, seed, may_shrink=as_in_paper)
+    pilot.set_goals(world.goals)
+    referee, stream = Referee(simulator), calibrator.stream
+    on_the_way: deque[Floats] = deque([np.zeros(2)] * delay_steps)
+    while not referee.outcome:
+        simulator.observe(stream)
+        grid, widening = stream.mapper.terrain.grid, calibrator.monitor.widening
+        on_the_way.append(pilot.drive(simulator.odometry, grid, widening).command)
+        command = on_the_way.popleft()
+        stream.add_command(command)
+        simulator.step(command)
+        referee.judge_step()
+    return Trial(referee.outcome, referee.steps, recorder.result())

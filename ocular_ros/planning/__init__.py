@@ -1,0 +1,1 @@
+"""Planning on calibrated rollouts, from nothing but what the camera has seen."""

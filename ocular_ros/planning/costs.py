@@ -1,0 +1,133 @@
+"""The planner's cost terms. Each scores the whole batch, and each is summed over the horizon."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.compiled import compiled
+from ocular_ros.planning.fields import Field, value_at
+from ocular_ros.planning.rollouts import Rollouts
+from ocular_ros.settings.planner import PlannerSettings
+
+TERMS = ("progress", "collision", "uncertainty", "smoothness", "stopping")
+_CONTACT_METRES = 2.0
+"""Touching an obstacle costs as much as a region that overlaps it by this much."""
+_AIM = 0.7
+"""Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
+_LOOK_AHEAD = 0.3
+
+
+class Scene(NamedTuple):
+    """What rollouts are scored against."""
+
+    clearance: Field
+    to_goal: Field
+    to_next_goal: Field
+    """The same as `to_goal` on the last leg."""
+    goal: tuple[float, float]
+    is_last_leg: bool
+
+
+def score(
+    rollouts: Rollouts,
+    actions: Floats,
+    previous_action: Floats,
+    scene: Scene,
+    start: Floats,
+    scales: Floats,
+    steers: bool,
+    settings: PlannerSettings,
+) -> tuple[Floats, Bools]:
+    """The weighted terms (len(TERMS) x N), and whether each rollout's mean path touches nothing."""
+    states = rollouts.states
+    # A robot that is already too close may move, as long as it gets no closer.
+    room_now = value_at(scene.clearance, start[0, 0], start[1, 0])
+    contact = min(settings.robot_radius, room_now - 0.02)
+    overlap, feasible = _collision(states, rollouts.radius, scene.clearance, settings.robot_radius, contact)
+    excess = np.append(np.log(scales[:-1] / scales.min()), 0.0)
+    terms = [
+        _progress(states, scene, _AIM * settings.subgoal_tolerance, _LOOK_AHEAD * steers),
+        settings.collision_weight * overlap,
+        settings.uncertainty_weight * _uncertainty(states, rollouts.leaf, excess),
+        settings.smoothness_weight * _smoothness(actions, previous_action),
+        settings.stopping_weight * _stopping(states, rollouts.leaf, settings.max_speed, settings.creep_speed),
+    ]
+    return np.array(terms), feasible
+
+
+@compiled
+def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -> Floats:
+    """The way left through this goal and the next. A point ahead of the nose makes turning pay."""
+    steps, _, count = states.shape
+    cost, passed = np.zeros(count), np.zeros(count, dtype=np.bool_)
+    to_goal, to_next_goal, (goal_x, goal_y) = scene.to_goal, scene.to_next_goal, scene.goal
+    next_leg = 0.0 if scene.is_last_leg else value_at(to_next_goal, goal_x, goal_y) + passing
+    for step in range(steps):
+        for n in range(count):
+            x, y = states[step, 0, n], states[step, 1, n]
+            straight = math.sqrt((x - goal_x) ** 2 + (y - goal_y) ** 2)
+            passed[n] |= not scene.is_last_leg and straight < passing
+            ahead = look_ahead if passed[n] else min(look_ahead, straight / 2)
+            x, y = x + ahead * states[step, 2, n], y + ahead * states[step, 3, n]
+            if passed[n]:
+                cost[n] += value_at(to_next_goal, x, y)
+            elif straight < look_ahead + to_goal.resolution:  # Closer than the field resolves.
+                cost[n] += next_leg + straight - ahead
+            else:
+                cost[n] += next_leg + value_at(to_goal, x, y)
+    return cost
+
+
+@compiled
+def _collision(
+    states: Floats, radius: Floats, clearance: Field, robot_radius: float, contact: float
+) -> tuple[Floats, Bools]:
+    """How far the calibrated region, grown by the robot's radius, reaches into obstacles."""
+    steps, _, count = states.shape
+    cost, feasible = np.zeros(count), np.ones(count, dtype=np.bool_)
+    for step in range(steps):
+        for n in range(count):
+            room = value_at(clearance, states[step, 0, n], states[step, 1, n])
+            feasible[n] &= room >= contact
+            cost[n] += max(radius[step, n] + robot_radius - room, 0.0)
+            cost[n] += _CONTACT_METRES * (not feasible[n])
+    return cost, feasible
+
+
+@compiled
+def _uncertainty(states: Floats, leaves: Ints, excess: Floats) -> Floats:
+    """Squared speed times the log of xi over the smallest xi: be slow where the model is poor."""
+    steps, _, count = states.shape
+    cost = np.zeros(count)
+    for step in range(steps):
+        for n in range(count):
+            cost[n] += (states[step, 4, n] ** 2 + states[step, 5, n] ** 2) * excess[leaves[step, n]]
+    return cost
+
+
+@compiled
+def _smoothness(actions: Floats, previous: Floats) -> Floats:
+    """Squared changes of the action, starting from the one last sent."""
+    steps, width, count = actions.shape
+    cost = np.zeros(count)
+    for field in range(width):
+        for n in range(count):
+            cost[n] += (actions[0, field, n] - previous[field]) ** 2
+        for step in range(1, steps):
+            for n in range(count):
+                cost[n] += (actions[step, field, n] - actions[step - 1, field, n]) ** 2
+    return cost
+
+
+@compiled
+def _stopping(states: Floats, leaves: Ints, max_speed: float, creep_speed: float) -> Floats:
+    """Speed over the limit, which is a creep off known ground: so it slows before that ends."""
+    steps, _, count = states.shape
+    cost = np.zeros(count)
+    for step in range(steps):
+        for n in range(count):
+            speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
+            cost[n] += max(speed - (max_speed if leaves[step, n] >= 0 else creep_speed), 0.0)
+    return cost

@@ -1,0 +1,96 @@
+"""Distance fields over the terrain map: to the nearest obstacle, and around obstacles to a goal."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats
+from ocular_ros.compiled import compiled
+from ocular_ros.perception.terrain_map import Grid
+
+_SLOWNESS_IN_OBSTACLES = 200.0
+_SWEEPS = 3
+
+
+class Field(NamedTuple):
+    """Values (m, float32) at the centres of a square grid in `odom`."""
+
+    values: Floats
+    x0: float
+    y0: float
+    resolution: float
+
+
+def clearance_field(grid: Grid, blocked: Bools) -> Field:
+    """The distance to the nearest known obstacle, on cells twice the size of the map's."""
+    size = len(grid.codes) // 2
+    obstacles = cv2.LUT(grid.codes, blocked.astype(np.uint8) * 255)
+    free = cv2.resize(obstacles, (size, size), interpolation=cv2.INTER_AREA) == 0
+    cells = cv2.distanceTransform(free.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    resolution = 2 * grid.resolution
+    # An obstacle may lie anywhere in its cell; and the transform of an empty map is near overflow.
+    metres = (np.minimum(cells, 2 * size) - np.float32(0.5)) * np.float32(resolution)
+    return Field(metres, *grid.origin, resolution)
+
+
+def distance_to_go(clearance: Field, goal: tuple[float, float], robot_radius: float) -> Field:
+    """The length of the shortest way to `goal` that the robot fits through.
+
+    Unseen ground is taken to be free, and beyond the map the way is a straight line.
+    """
+    size = len(clearance.values) // 2
+    resolution = 2 * clearance.resolution
+    room = cv2.resize(clearance.values, (size, size), interpolation=cv2.INTER_AREA)
+    slowness = np.where(room > robot_radius, np.float32(1), np.float32(_SLOWNESS_IN_OBSTACLES))
+    x, y = (goal[0] - clearance.x0) / resolution - 0.5, (goal[1] - clearance.y0) / resolution - 0.5
+    return Field(_sweep(slowness, x, y) * np.float32(resolution), clearance.x0, clearance.y0, resolution)
+
+
+@compiled
+def value_at(field: Field, x: float, y: float) -> float:
+    """Bilinear interpolation; off the grid, the value at its edge."""
+    values, x0, y0, resolution = field
+    last = len(values) - 1.001
+    across = min(max((x - x0) / resolution - 0.5, 0.0), last)
+    up = min(max((y - y0) / resolution - 0.5, 0.0), last)
+    column, row = np.uint32(across), np.uint32(up)
+    across, up = across - column, up - row
+    below = values[row, column] + across * (values[row, column + 1] - values[row, column])
+    above = values[row + 1, column] + across * (values[row + 1, column + 1] - values[row + 1, column])
+    return float(below + up * (above - below))
+
+
+@compiled
+def _sweep(slowness: Floats, goal_x: float, goal_y: float) -> Floats:
+    """The eikonal equation by fast sweeping, in cells; unlike a graph search it favours no heading."""
+    size = len(slowness)
+    time = np.full((size + 2, size + 2), 1e9, dtype=np.float32)
+    outside = not (0 <= goal_x <= size - 1 and 0 <= goal_y <= size - 1)
+    for row in range(size):
+        for column in range(size):
+            straight = math.sqrt((column - goal_x) ** 2 + (row - goal_y) ** 2)
+            on_edge = row == 0 or column == 0 or row == size - 1 or column == size - 1
+            if straight < 1.5 or (outside and on_edge):
+                time[row + 1, column + 1] = straight
+    for sweep in range(4 * _SWEEPS):
+        changed = False
+        for i in range(1, size + 1):
+            row = size + 1 - i if sweep & 2 else i
+            for j in range(1, size + 1):
+                column = size + 1 - j if sweep & 1 else j
+                a = min(time[row, column - 1], time[row, column + 1])
+                b = min(time[row - 1, column], time[row + 1, column])
+                step = slowness[row - 1, column - 1]
+                if min(a, b) + 0.7 * step >= time[row, column]:
+                    continue
+                if abs(a - b) >= step:
+                    arrival = min(a, b) + step
+                else:
+                    arrival = (a + b + math.sqrt(2 * step * step - (a - b) ** 2)) / 2
+                if arrival < time[row, column] - 0.02:
+                    time[row, column], changed = arrival, True
+        if not changed:
+            break
+    return time[1:-1, 1:-1].copy()

@@ -1,0 +1,134 @@
+"""Model predictive path integral control (Williams et al., 2017): sample, score, update."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.compiled import compiled
+from ocular_ros.planning.costs import TERMS, Scene, score
+from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
+from ocular_ros.settings.planner import PlannerSettings
+
+_BANK_FACTOR = 8
+_KNOT_STEPS = 5
+_NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
+"""Of the action's range: fine samples polish the plan, and coarse ones find another."""
+_BRAKING_ROLLOUTS = 1 / 8
+_ELITE_SHARE = 0.03
+
+
+class Plan(NamedTuple):
+    """The chosen rollout."""
+
+    actions: Floats
+    """H x m."""
+    rollout: Rollouts
+    feasible: bool
+    obstacle_to_progress: str
+    """The cost term that weighs most against the rollouts that get farthest."""
+
+
+class Mppi:
+    """Keeps a nominal action sequence and improves it once a tick."""
+
+    def __init__(
+        self, rollouts: CalibratedRollouts, limits: Floats, settings: PlannerSettings, seed: int
+    ) -> None:
+        """`limits` (2 x m) bound each field; a headingless action is bounded in length instead."""
+        self._rollouts, self._limits, self._settings = rollouts, limits, settings
+        self._rng = np.random.default_rng([seed, 3])
+        self._bank = _smooth_noise(self._rng, settings.horizon, limits, _BANK_FACTOR * settings.samples)
+        braking = round(_BRAKING_ROLLOUTS * settings.samples)
+        self._brake_from = np.full(settings.samples, settings.horizon)
+        self._brake_from[-braking:] = np.linspace(1, settings.horizon - 1, braking)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the nominal sequence."""
+        self._nominal = np.zeros((self._settings.horizon, self._limits.shape[1]))
+        self._sent = self._nominal[0].copy()
+
+    def step(self, scene: Scene) -> Plan:
+        """Plan from the rollouts' present start. The first action is taken to be executed."""
+        actions = self._sample()
+        _, terms, feasible = self._score(actions, scene, self._brake_from)
+        cost = terms.sum(axis=0)
+        if feasible.any():
+            cost[~feasible] = np.inf
+        # The mean of good rollouts need not be good, so it competes with the best single one.
+        finalists = np.stack([_weighted_mean(actions, cost), actions[:, :, cost.argmin()]], axis=2)
+        rolled, final_terms, final_feasible = self._score(finalists, scene, None)
+        mean_excess = final_terms[:, 0].sum() - np.partition(cost, 5)[5]
+        chosen = int(final_feasible[1] > final_feasible[0] or mean_excess > 0)
+        sequence = finalists[:, :, chosen]
+        self._sent, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
+        farthest = np.argpartition(terms[0], 8)[:8]
+        blame = terms[1:, farthest].mean(axis=1) - final_terms[1:, chosen]
+        return Plan(
+            sequence,
+            Rollouts(*(part[..., chosen] for part in rolled)),
+            bool(final_feasible[chosen]),
+            TERMS[1 + blame.argmax()] if blame.max() > 0 else TERMS[0],
+        )
+
+    def _sample(self) -> Floats:
+        count = self._settings.samples
+        offset = self._rng.integers(self._bank.shape[2] - count)
+        round_limit = self._limits[1].min() if self._rollouts.stepper.headingless else math.inf
+        actions = _perturb(self._nominal, self._bank, offset, count, self._limits, round_limit)
+        actions[:, :, 0] = self._nominal
+        # One rollout brakes at once, so that stopping is always among the choices.
+        first_braking = np.argmin(self._brake_from)
+        actions[0, :, first_braking] = self._rollouts.braking_action(self._limits[1].min())
+        return actions
+
+    def _score(
+        self, actions: Floats, scene: Scene, brake_from: Ints | None
+    ) -> tuple[Rollouts, Floats, Bools]:
+        source = self._rollouts
+        rolled = source.rollout(actions, brake_from, self._limits[1].min())
+        steers = not source.stepper.headingless
+        return rolled, *score(
+            rolled, actions, self._sent, scene, source.start, source.scales, steers, self._settings
+        )
+
+
+def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: int) -> Floats:
+    """A bank (H x m x count) that ticks take windows of: fresh noise would cost more than rollouts."""
+    knots = np.arange(0, steps + _KNOT_STEPS, _KNOT_STEPS)
+    spread = np.array([np.interp(np.arange(steps), knots, each) for each in np.eye(len(knots))]).T
+    shape = (limits.shape[1], count)
+    values = 0.8 * rng.standard_normal((len(knots), *shape)) + 0.6 * rng.standard_normal(shape)
+    values *= rng.choice(_NOISE_LEVELS, count) * np.abs(limits).max(axis=0)[:, None]
+    return np.tensordot(spread, values, 1).astype(np.float32)
+
+
+@compiled
+def _perturb(
+    nominal: Floats, bank: Floats, offset: int, count: int, limits: Floats, round_limit: float
+) -> Floats:
+    steps, width = nominal.shape
+    actions = np.empty((steps, width, count))
+    for step in range(steps):
+        for field in range(width):
+            noise, low, high = bank[step, field, offset:], limits[0, field], limits[1, field]
+            for n in range(count):
+                actions[step, field, n] = min(max(nominal[step, field] + noise[n], low), high)
+        if round_limit < np.inf:
+            x, y = actions[step, 0], actions[step, 1]
+            for n in range(count):
+                shrink = round_limit / max(math.sqrt(x[n] ** 2 + y[n] ** 2), round_limit)
+                x[n] *= shrink
+                y[n] *= shrink
+    return actions
+
+
+def _weighted_mean(actions: Floats, cost: Floats) -> Floats:
+    """The temperature follows the spread of the best costs, so it needs no tuning to their scale."""
+    elite = np.argpartition(cost, count := max(round(3 * _ELITE_SHARE * len(cost)), 3))[:count]
+    elite = elite[np.isfinite(cost[elite])]
+    excess = cost[elite] - cost[elite].min()
+    weights = np.exp(-excess / (np.sort(excess)[len(elite) // 3] / 2 + 1e-9))
+    return np.asarray(actions[:, :, elite] @ (weights / weights.sum()))

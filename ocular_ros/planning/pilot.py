@@ -1,0 +1,150 @@
+"""Everything the planner node decides, without ROS: goals, when to plan, and when to brake."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.calibration.model import Model
+from ocular_ros.errors import OcularError
+from ocular_ros.perception.classes import obstacle_codes
+from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.planning.costs import Scene
+from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
+from ocular_ros.planning.mppi import Mppi, Plan
+from ocular_ros.planning.rollouts import CalibratedRollouts
+from ocular_ros.readings import Odometry
+from ocular_ros.settings import Settings
+
+Point = tuple[float, float]
+
+_ROUTE_TICKS = 5
+_STALL_SECONDS = 4.0
+_PROGRESS_METRES = 0.15
+
+
+class Decision(NamedTuple):
+    """One command, and why."""
+
+    command: Floats
+    """m, in the body frame; always finite and within the limits."""
+    state: str
+    """`idle`, `driving`, `stalled`, `braking` or `arrived`."""
+    reason: str = ""
+    plan: Plan | None = None
+
+
+class Pilot:
+    """Call `drive` once every `dt` with fresh inputs, and `brake` once every `dt` without them."""
+
+    def __init__(self, model: Model, settings: Settings, seed: int = 0, may_shrink: bool = False) -> None:
+        settings = settings.bound_to(model.settings)
+        self._settings = planner = settings.planner
+        self._blocked = obstacle_codes(settings.classes)
+        model = model.at(settings.alpha, settings.confidence)
+        self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
+        self._limits = _command_limits(model, settings)
+        self._mppi = Mppi(self.rollouts, self._limits, planner, seed)
+        self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
+        self._route: Floats | None = None
+        self._last_action = np.zeros(2)
+        self._state_at_rest = "idle"
+        self._nowhere = Grid(np.zeros((8, 8), np.uint8), (0.0, 0.0), settings.map.resolution)
+        self.rollouts.update(self._nowhere, Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
+        self.set_goals([])
+
+    def set_goals(self, goals: Sequence[Point]) -> None:
+        """Replace the goals (x, y in `odom`). The robot passes each and stops at the last."""
+        if not np.isfinite(goals).all():
+            raise OcularError("a goal's position is not finite")
+        # A dense path is thinned: only two goals are looked at, and they must be worth a horizon.
+        self.goals: list[Point] = []
+        for number, goal in enumerate(goals, 1):
+            spacing = math.dist(goal, self.goals[-1]) if self.goals else math.inf
+            if spacing >= self._settings.subgoal_tolerance or number == len(goals):
+                self.goals.append(goal)
+        self._state_at_rest = "idle"
+        self._begin_leg()
+
+    def drive(self, odometry: Odometry, grid: Grid, widening: float = 1.0) -> Decision:
+        """Plan from `odometry` over `grid`, with the calibrator's live `widening`."""
+        self.rollouts.update(grid, odometry, widening, self._route)
+        self._pass_goals(odometry)
+        if not self.goals:
+            return Decision(self._braking_command(), self._state_at_rest)
+        scene = self._scene(grid)
+        plan = self._mppi.step(scene)
+        command = self.rollouts.to_body(plan.actions[0])
+        if not plan.feasible or not np.isfinite(command).all():
+            return Decision(self._braking_command(), "braking", "no rollout is feasible")
+        states = plan.rollout.states
+        self._route = np.stack([states[:, 0], states[:, 1], np.arctan2(states[:, 3], states[:, 2])], 1)
+        self._last_action, command = plan.actions[0], np.clip(command, *self._limits)
+        if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
+            reason = f"no progress for {_STALL_SECONDS:.0f} s: held back by the {plan.obstacle_to_progress} cost"
+            return Decision(command, "stalled", reason, plan)
+        return Decision(command, "driving", "", plan)
+
+    def brake(self, reason: str, odometry: Odometry | None, grid: Grid | None) -> Decision:
+        """Slow down: by `odometry` if there is any, else by dead reckoning from the last command."""
+        if odometry:
+            self.rollouts.update(grid or self._nowhere, odometry)
+        else:
+            self.rollouts.start = self.rollouts.step(self.rollouts.start.T, self._last_action[None])[0].T
+        self._mppi.reset()
+        return Decision(self._braking_command(), "braking", reason)
+
+    def _braking_command(self) -> Floats:
+        action = self.rollouts.braking_action(self._limits[1].min())
+        if math.hypot(*self.rollouts.start[4:6, 0]) < self._settings.rest_speed / 2:
+            action[:] = 0
+        self._last_action = action
+        return np.asarray(np.clip(np.nan_to_num(self.rollouts.to_body(action)), *self._limits))
+
+    def _pass_goals(self, odometry: Odometry) -> None:
+        settings, here = self._settings, odometry.position[:2]
+        while len(self.goals) > 1 and math.dist(here, self.goals[0]) <= settings.subgoal_tolerance:
+            del self.goals[0]
+            self._begin_leg()
+        at_rest = math.hypot(*odometry.twist[:2]) <= settings.rest_speed
+        if len(self.goals) == 1 and at_rest and math.dist(here, self.goals[0]) <= settings.goal_tolerance:
+            self.goals.clear()
+            self._state_at_rest = "arrived"
+            self._mppi.reset()
+
+    def _begin_leg(self) -> None:
+        self._to_goals: list[Field] = []
+        self._ticks = self._best_tick = 0
+        self._best_distance = math.inf
+
+    def _scene(self, grid: Grid) -> Scene:
+        clearance = clearance_field(grid, self._blocked)
+        goals, radius = self.goals[:2], self._settings.robot_radius
+        if not self._to_goals:
+            self._to_goals = [distance_to_go(clearance, goal, radius) for goal in goals]
+        elif (turn := self._ticks % _ROUTE_TICKS) < len(goals):  # The way changes slowly.
+            self._to_goals[turn] = distance_to_go(clearance, goals[turn], radius)
+        self._ticks += 1
+        x, y = goals[0]
+        return Scene(clearance, self._to_goals[0], self._to_goals[-1], (float(x), float(y)), len(goals) == 1)
+
+    def _is_stalled(self, distance: float) -> bool:
+        # A longer way is progress too: it means that a new obstacle has come into view.
+        if not -_PROGRESS_METRES < distance - self._best_distance < 10 * _PROGRESS_METRES:
+            self._best_distance, self._best_tick = distance, self._ticks
+        return self._ticks - self._best_tick > self._stall_ticks
+
+
+def _command_limits(model: Model, settings: Settings) -> Floats:
+    """2 x m: the settings' limits, narrowed to the commands that calibration has seen."""
+    dynamics, planner = model.dynamics, settings.planner
+    if dynamics.command == "accel" and dynamics.velocity_in_start_frame and dynamics.action == ("linear.x", "linear.y"):
+        limit = np.full(2, planner.max_acceleration)
+    elif dynamics.command == "twist" and dynamics.action == ("linear.x", "angular.z"):
+        limit = np.array([planner.max_speed, planner.max_turn_rate])
+    else:
+        raise OcularError("the planner drives a double integrator or a unicycle, and this is neither")
+    bounds = model.regions.bounds[:, :, 3:]
+    return np.array([np.clip(bounds[:, 0].min(0), -limit, 0), np.clip(bounds[:, 1].max(0), 0, limit)])
