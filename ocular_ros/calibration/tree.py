@@ -30,6 +30,21 @@ class Tree(NamedTuple):
             leaf.astype(np.int64),
         )
 
+    def boxes(self, features: int) -> Floats:
+        """Leaves x 2 x features: the lower and upper limits of each leaf's cell."""
+        boxes = np.empty((self.leaf.max() + 1, 2, features))
+        waiting = [(0, np.full((2, features), [[-np.inf], [np.inf]]))]
+        while waiting:
+            node, box = waiting.pop()
+            if self.leaf[node] >= 0:
+                boxes[self.leaf[node]] = box
+                continue
+            for side, child in enumerate(self.children[node]):
+                narrowed = box.copy()
+                narrowed[1 - side, self.feature[node]] = self.threshold[node]
+                waiting.append((child, narrowed))
+        return boxes
+
 
 def motion_axes(dynamics: Dynamics) -> tuple[list[str], Floats]:
     """Names and weights (k x (4 + m)) of the linear functions of the regressors that are features.

@@ -17,6 +17,7 @@ _CONTACT_METRES = 2.0
 _AIM = 0.7
 """Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
 _LOOK_AHEAD = 0.3
+_SLOWEST_SHARE = 0.25
 
 
 class Scene(NamedTuple):
@@ -30,13 +31,23 @@ class Scene(NamedTuple):
     is_last_leg: bool
 
 
+def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Floats:
+    """For each leaf, and last for the fallback (m/s).
+
+    The robot is slower where the model may be worse. Off known ground it may only creep, so it
+    slows in time to stop within what it has seen.
+    """
+    share = np.maximum(ground_uncertainty**-settings.caution, _SLOWEST_SHARE)
+    return np.append(settings.max_speed * share, min(settings.creep_speed, settings.max_speed))
+
+
 def score(
     rollouts: Rollouts,
     actions: Floats,
     previous_action: Floats,
     scene: Scene,
     start: Floats,
-    scales: Floats,
+    limits: Floats,
     steers: bool,
     settings: PlannerSettings,
 ) -> tuple[Floats, Bools]:
@@ -46,13 +57,13 @@ def score(
     room_now = value_at(scene.clearance, start[0, 0], start[1, 0])
     contact = min(settings.robot_radius, room_now - 0.02)
     overlap, feasible = _collision(states, rollouts.radius, scene.clearance, settings.robot_radius, contact)
-    excess = np.append(np.log(scales[:-1] / scales.min()), 0.0)
+    on_known_ground, off_it = _overspeed(states, rollouts.leaf, limits)
     terms = [
         _progress(states, scene, _AIM * settings.subgoal_tolerance, _LOOK_AHEAD * steers),
         settings.collision_weight * overlap,
-        settings.uncertainty_weight * _uncertainty(states, rollouts.leaf, excess),
+        settings.uncertainty_weight * on_known_ground,
         settings.smoothness_weight * _smoothness(actions, previous_action),
-        settings.stopping_weight * _stopping(states, rollouts.leaf, settings.max_speed, settings.creep_speed),
+        settings.stopping_weight * off_it,
     ]
     return np.array(terms), feasible
 
@@ -97,17 +108,6 @@ def _collision(
 
 
 @compiled
-def _uncertainty(states: Floats, leaves: Ints, excess: Floats) -> Floats:
-    """Squared speed times the log of xi over the smallest xi: be slow where the model is poor."""
-    steps, _, count = states.shape
-    cost = np.zeros(count)
-    for step in range(steps):
-        for n in range(count):
-            cost[n] += (states[step, 4, n] ** 2 + states[step, 5, n] ** 2) * excess[leaves[step, n]]
-    return cost
-
-
-@compiled
 def _smoothness(actions: Floats, previous: Floats) -> Floats:
     """Squared changes of the action, starting from the one last sent."""
     steps, width, count = actions.shape
@@ -122,12 +122,15 @@ def _smoothness(actions: Floats, previous: Floats) -> Floats:
 
 
 @compiled
-def _stopping(states: Floats, leaves: Ints, max_speed: float, creep_speed: float) -> Floats:
-    """Speed over the limit, which is a creep off known ground: so it slows before that ends."""
+def _overspeed(states: Floats, leaves: Ints, speed_limits: Floats) -> tuple[Floats, Floats]:
+    """Speed over each leaf's limit: on known ground, and off it."""
     steps, _, count = states.shape
-    cost = np.zeros(count)
+    known, unknown = np.zeros(count), np.zeros(count)
     for step in range(steps):
         for n in range(count):
+            leaf = leaves[step, n]
             speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
-            cost[n] += max(speed - (max_speed if leaves[step, n] >= 0 else creep_speed), 0.0)
-    return cost
+            excess = max(speed - speed_limits[leaf], 0.0)
+            known[n] += excess * (leaf >= 0)
+            unknown[n] += excess * (leaf < 0)
+    return known, unknown

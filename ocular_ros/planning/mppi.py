@@ -7,7 +7,7 @@ import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.planning.costs import TERMS, Scene, score
+from ocular_ros.planning.costs import TERMS, Scene, score, speed_limits
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.settings.planner import PlannerSettings
 
@@ -43,6 +43,7 @@ class Mppi:
         braking = round(_BRAKING_ROLLOUTS * settings.samples)
         self._brake_from = np.full(settings.samples, settings.horizon)
         self._brake_from[-braking:] = np.linspace(1, settings.horizon - 1, braking)
+        self._speed_limits = speed_limits(rollouts.ground_uncertainty, settings)
         self.reset()
 
     def reset(self) -> None:
@@ -91,7 +92,7 @@ class Mppi:
         rolled = source.rollout(actions, brake_from, self._limits[1].min())
         steers = not source.stepper.headingless
         return rolled, *score(
-            rolled, actions, self._sent, scene, source.start, source.scales, steers, self._settings
+            rolled, actions, self._sent, scene, source.start, self._speed_limits, steers, self._settings
         )
 
 

@@ -62,6 +62,16 @@ class CalibratedRollouts:
         self._growth = regions.radius2 * np.linalg.eigvalsh(spread[:, :2, :2])[:, -1]
 
     @property
+    def ground_uncertainty(self) -> Floats:
+        """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
+        motion_features = 2 * len(self.model.axes)
+        boxes = self.model.tree.boxes(motion_features + self._ground.places.shape[1])
+        low, high = boxes[:, 0, motion_features:], boxes[:, 1, motion_features:]
+        same_ground = np.all((low[:, None] < high[None]) & (low[None] < high[:, None]), axis=2)
+        worst = (same_ground * self.scales[:-1]).max(axis=1)
+        return np.asarray(worst / worst.min())
+
+    @property
     def tube_shapes(self) -> Floats:
         """K x 2 x 2: the region at step k is this times radius squared, in the predicted body frame."""
         shapes = [step.shape for step in self.model.tube[: len(self._tube)]]
