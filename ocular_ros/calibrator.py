@@ -1,7 +1,6 @@
 """The running calibrator, without ROS: a stream in, calibrated and monitored Gaussians out."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,21 +8,11 @@ from ocular_ros.arrays import Floats
 from ocular_ros.calibration.conformal import mahalanobis2
 from ocular_ros.calibration.model import Model, Places
 from ocular_ros.calibration.monitor import Monitor
-from ocular_ros.calibration.regions import Gaussians
-from ocular_ros.readings import Odometry
+from ocular_ros.calibration.regions import Prediction
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream, Tick, Transition
 
 _MOST_AWAITED = 2048
-
-
-class Prediction(NamedTuple):
-    """The Gaussians of N actions (N x m) from one start."""
-
-    start: Odometry
-    actions: Floats
-    gaussians: Gaussians
-    widening: float
 
 
 class Calibrator:

@@ -27,6 +27,11 @@ class Dynamics:
     Q: Floats
     start_covariance: Floats
 
+    @property
+    def command_input(self) -> str:
+        """The name of the input that carries the command."""
+        return "cmd_accel" if self.command == "accel" else "cmd_vel"
+
     @cached_property
     def planar_index(self) -> Ints:
         """Position of each state in `PLANAR_STATE`."""

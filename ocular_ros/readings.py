@@ -10,6 +10,8 @@ from typing import NamedTuple
 from ocular_ros.arrays import Array
 
 SECOND = 1_000_000_000
+LARGEST_VALUE = 1e9
+"""No pose, speed or command is larger; anything that is would overflow a covariance."""
 
 
 class Odometry(NamedTuple):
@@ -20,6 +22,8 @@ class Odometry(NamedTuple):
     orientation: tuple[float, float, float, float]
     twist: tuple[float, float, float]
     """vx, vy (m/s) and wz (rad/s)."""
+    off_plane_twist: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """vz, wx and wy, which no model uses but a prediction passes on."""
 
     @property
     def planar_pose(self) -> tuple[float, float, float]:
@@ -27,6 +31,12 @@ class Odometry(NamedTuple):
         x, y, z, w = self.orientation
         yaw = math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
         return self.position[0], self.position[1], yaw
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether every number is usable, and the quaternion is a rotation."""
+        size = math.hypot(*self.position, *self.twist, *self.off_plane_twist)
+        return size < LARGEST_VALUE and 0.5 < math.hypot(*self.orientation) < 2
 
     @classmethod
     def planar(

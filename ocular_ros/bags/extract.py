@@ -29,6 +29,7 @@ class Extraction:
     topics: dict[str, str]
     transitions: Transitions
     dropped: Counter[str]
+    foreign_labels: set[str]
     problems: list[str]
     """Missing inputs and faults. A bag that has any must not be calibrated on."""
 
@@ -52,7 +53,8 @@ def read_bag(bag: Bag, settings: Settings, progress: Progress | None = None) -> 
             or stream.clock_problem()
             or "no mask could be paired with a depth image, its labels and odometry"
         )
-    return Extraction(bag.path, topics, recorder.result(), +stream.dropped, problems), feed
+    foreign = stream.mapper.classes.foreign_labels
+    return Extraction(bag.path, topics, recorder.result(), +stream.dropped, foreign, problems), feed
 
 
 def extract(path: Path, settings: Settings, progress: Progress | None = None) -> Extraction:

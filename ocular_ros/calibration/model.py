@@ -1,5 +1,6 @@
 """A calibrated model: footprint, velocity and action in, calibrated Gaussian out."""
 
+import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -75,6 +76,11 @@ class Model:
         if METHODS[self.method].calibrates:
             scales = calibrated_scales(self.leaves, alpha, self.settings.confidence)
         return build_regions(self.leaves, scales, alpha)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A checksum by which a planner can tell that the calibrator runs the same model."""
+        return zlib.crc32(b"".join(leaf.gain.tobytes() + leaf.scores2.tobytes() for leaf in self.leaves))
 
     def at(self, alpha: float, confidence: float | None = None) -> "Model":
         """This model at another alpha, from the held-out scores that it keeps.

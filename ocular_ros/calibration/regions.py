@@ -9,6 +9,7 @@ from ocular_ros.arrays import Floats, Ints
 from ocular_ros.calibration.conformal import conformal_threshold, region_radius2, scores_needed
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
+from ocular_ros.readings import Odometry
 from ocular_ros.status import Status
 
 _WIDENED, _FIRST_FALLBACK = int(Status.WIDENED), int(Status.STALE_IMAGES)
@@ -67,6 +68,15 @@ class Gaussians(NamedTuple):
     status: Ints
     radius2: float
     alpha: float
+
+
+class Prediction(NamedTuple):
+    """The Gaussians of N actions (N x m) from one start."""
+
+    start: Odometry
+    actions: Floats
+    gaussians: Gaussians
+    widening: float
 
 
 def calibrated_scales(leaves: list[Leaf], alpha: float, confidence: float) -> Floats:

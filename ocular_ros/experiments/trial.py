@@ -42,7 +42,7 @@ def run_trial(
         calibrator.use(calibrator.model, monitored=False)
     pilot = Pilot(model, settings, seed, may_shrink=as_in_paper)
     pilot.set_goals(world.goals)
-    referee, stream = Referee(simulator), calibrator.stream
+    referee, stream = Referee(world), calibrator.stream
     on_the_way: deque[Floats] = deque([np.zeros(2)] * delay_steps)
     while not referee.outcome:
         simulator.observe(stream)
@@ -51,5 +51,5 @@ def run_trial(
         command = on_the_way.popleft()
         stream.add_command(command)
         simulator.step(command)
-        referee.judge_step()
+        referee.judge_step(simulator.pose, simulator.twist)
     return Trial(referee.outcome, referee.steps, recorder.result())

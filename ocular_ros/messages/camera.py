@@ -3,12 +3,14 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
+from ocular_ros.messages.cdr import CAMERA_INFO, TF, build
 from ocular_ros.perception.camera import rotation_matrix
 from ocular_ros.readings import SECOND, Intrinsics, LabelTable
 
@@ -45,6 +47,21 @@ def intrinsics_from(info: Any, rectified: bool = False) -> Intrinsics:
         raise OcularError("CameraInfo.width or CameraInfo.height is zero")
     cx, cy = (cx - info.roi.x_offset) / across, (cy - info.roi.y_offset) / down
     return Intrinsics(width, height, fx / across, fy / down, cx, cy, distortion, fisheye)
+
+
+def build_camera_info(header: Any, camera: Intrinsics) -> Any:
+    """The CameraInfo of an ideal pinhole camera."""
+    k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    matrices = np.zeros(5), k.ravel(), np.eye(3).ravel(), np.c_[k, np.zeros(3)].ravel()
+    whole = build("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
+    return build(CAMERA_INFO, header, camera.height, camera.width, "plumb_bob", *matrices, 0, 0, whole)
+
+
+def build_transform(header: Any, child: str, xyz: Sequence[float], quaternion: Sequence[float]) -> Any:
+    """A TFMessage of one transform."""
+    shift, turn = build("geometry_msgs/msg/Vector3", *xyz), build("geometry_msgs/msg/Quaternion", *quaternion)
+    transform = build("geometry_msgs/msg/Transform", shift, turn)
+    return build(TF, [build("geometry_msgs/msg/TransformStamped", header, child, transform)])
 
 
 def label_table_from(text: str) -> LabelTable:

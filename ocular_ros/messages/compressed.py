@@ -64,6 +64,12 @@ def decompress_depth(image_format: str, data: Array) -> Array:
     raise OcularError("the compressedDepth header in CompressedImage.data has no valid quantisation")
 
 
+def compile_decoders() -> None:
+    """Compile the loops below now, not when the first compressed image arrives."""
+    _from_inverse_depth(np.zeros((1, 1), dtype=np.uint16), np.float32(1), np.float32(0))
+    _expand_rvl(np.zeros(1, dtype=np.uint32), np.zeros(1, dtype=np.uint16))
+
+
 @compiled
 def _from_inverse_depth(inverse: Array, a: np.float32, b: np.float32) -> Array:
     depth = np.empty(inverse.shape, dtype=np.float32)

@@ -29,7 +29,7 @@ class Feed:
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.inputs = needed_inputs(stream.settings, stream.command_input)
+        self.inputs = needed_inputs(stream.settings, stream.dynamics.command_input)
         self.received: Counter[str] = Counter()
         self.frame_ids = {"odom": "odom", "base": "base_link"}
         """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
@@ -44,7 +44,7 @@ class Feed:
             "semantic_labels": lambda message: stream.add_labels(label_table_from(message.data)),
             "camera_info": self._on_camera_info,
             "tf_static": self._on_transforms,
-            stream.command_input: lambda message: stream.add_command(
+            stream.dynamics.command_input: lambda message: stream.add_command(
                 action_from(message, stream.dynamics)
             ),
         }

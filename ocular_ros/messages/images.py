@@ -6,7 +6,7 @@ import numpy as np
 
 from ocular_ros.arrays import Array
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.cdr import IMAGE, stamp_of
+from ocular_ros.messages.cdr import IMAGE, build, stamp_of
 from ocular_ros.messages.compressed import check_size, decompress_depth, decompress_png
 from ocular_ros.readings import DepthImage, MaskImage
 
@@ -55,6 +55,13 @@ def mask_from(message: Any) -> MaskImage:
     else:
         raise _unsupported(message.encoding, "semantic_segmentation", [*ID_TYPES, *COLOUR_ORDERS])
     return MaskImage(stamp_of(message), pixels, (order.index("r"), 1, order.index("b")))
+
+
+def build_image(header: Any, pixels: Array, encoding: str) -> Any:
+    """An Image of contiguous, little-endian `pixels`."""
+    height, width = pixels.shape[:2]
+    data = pixels.reshape(-1).view(np.uint8)
+    return build(IMAGE, header, height, width, encoding, 0, len(data) // height, data)
 
 
 def _view(image: Any, element: str, channels: int = 1) -> Array:

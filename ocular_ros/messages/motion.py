@@ -7,21 +7,38 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.dynamics import Dynamics
+from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.readings import Odometry
 
 
 def odometry_from(message: Any) -> Odometry:
     """The pose and planar twist of a nav_msgs/Odometry."""
-    twist = message.twist.twist
-    planar_twist = (twist.linear.x, twist.linear.y, twist.angular.z)
-    return pose_from(message.pose.pose, cdr.stamp_of(message), planar_twist)
+    at, turn = message.pose.pose.position, message.pose.pose.orientation
+    linear, angular = message.twist.twist.linear, message.twist.twist.angular
+    return Odometry(
+        cdr.stamp_of(message),
+        (at.x, at.y, at.z),
+        (turn.x, turn.y, turn.z, turn.w),
+        (linear.x, linear.y, angular.z),
+        (linear.z, angular.x, angular.y),
+    )
 
 
-def pose_from(pose: Any, stamp: int = 0, twist: tuple[float, float, float] = (0, 0, 0)) -> Odometry:
-    """A geometry_msgs/Pose as a reading."""
-    at, turn = pose.position, pose.orientation
-    return Odometry(stamp, (at.x, at.y, at.z), (turn.x, turn.y, turn.z, turn.w), twist)
+def goals_from(message: Any, frame: str) -> list[tuple[float, float]]:
+    """The positions in a PoseStamped or a Path.
+
+    Raises:
+        OcularError: They are in another frame than the odometry's `frame`.
+    """
+    poses = getattr(message, "poses", [message])
+    for given in {each.header.frame_id.lstrip("/") for each in (message, *poses)}:
+        if given not in ("", frame.lstrip("/")):
+            raise OcularError(
+                f"the goal's header.frame_id is {given!r} but must be {frame!r}, as in the "
+                "odometry (in RViz, set the Fixed Frame)"
+            )
+    return [(each.pose.position.x, each.pose.position.y) for each in poses]
 
 
 def action_from(message: Any, dynamics: Dynamics) -> Floats:

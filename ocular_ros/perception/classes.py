@@ -11,6 +11,7 @@ UNKNOWN = 0
 FOREIGN = 100
 """Labelled, but as none of the known classes. It is the largest value of an OccupancyGrid."""
 
+_FOREIGN_LABELS_KEPT = 20
 _UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
 
 
@@ -53,6 +54,12 @@ class ClassLookup:
             pixels = red << 16 | green << 8 | blue if self._palette else blue
         return _look_up(pixels.astype(np.int64, copy=False), self._values, self._codes)
 
+    def note_foreign(self, pixels: Array) -> None:
+        """Remember mask values that `codes` found foreign, unless a table gives them names."""
+        if not self.needs_table:
+            for value in pixels.tolist():
+                self._remember_foreign(str(value))
+
     def _code(self, labels: tuple[str, ...]) -> int:
         names = {label.strip().lower() for label in labels} - _UNLABELLED
         known = {self._code_of_label[name] for name in names if name in self._code_of_label}
@@ -63,9 +70,12 @@ class ClassLookup:
         if not names:
             return UNKNOWN
         # Two terrains on one surface are as unusable as a terrain never seen.
-        if len(self.foreign_labels) < 20:
-            self.foreign_labels.add(",".join(sorted(names)))
+        self._remember_foreign(",".join(sorted(names)))
         return FOREIGN
+
+    def _remember_foreign(self, label: str) -> None:
+        if len(self.foreign_labels) < _FOREIGN_LABELS_KEPT:
+            self.foreign_labels.add(label[:80])
 
     def _use(self, code_of_value: dict[int, int]) -> None:
         # Isaac Sim's ids are unsigned but travel as 32SC1, so compare the low 32 bits.

@@ -29,6 +29,12 @@ class Plan(NamedTuple):
     obstacle_to_progress: str
     """The cost term that weighs most against the rollouts that get farthest."""
 
+    @property
+    def poses(self) -> Floats:
+        """H x 3: x, y, yaw in `odom`."""
+        x, y, cos, sin = self.rollout.states.T[:4]
+        return np.stack([x, y, np.arctan2(sin, cos)], axis=1)
+
 
 class Mppi:
     """Keeps a nominal action sequence and improves it once a tick."""
@@ -43,7 +49,6 @@ class Mppi:
         braking = round(_BRAKING_ROLLOUTS * settings.samples)
         self._brake_from = np.full(settings.samples, settings.horizon)
         self._brake_from[-braking:] = np.linspace(1, settings.horizon - 1, braking)
-        self._speed_limits = speed_limits(rollouts.ground_uncertainty, settings)
         self.reset()
 
     def reset(self) -> None:
@@ -90,9 +95,10 @@ class Mppi:
     ) -> tuple[Rollouts, Floats, Bools]:
         source = self._rollouts
         rolled = source.rollout(actions, brake_from, self._limits[1].min())
+        limits = speed_limits(source.ground_uncertainty, self._settings)
         steers = not source.stepper.headingless
         return rolled, *score(
-            rolled, actions, self._sent, scene, source.start, self._speed_limits, steers, self._settings
+            rolled, actions, self._sent, scene, source.start, limits, steers, self._settings
         )
 
 

@@ -55,6 +55,15 @@ class Pilot:
         self.rollouts.update(self._nowhere, Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
         self.set_goals([])
 
+    def use(self, model: Model) -> None:
+        """Switch to the same model at another alpha."""
+        self.rollouts.use(model)
+
+    def take_over_from(self, other: "Pilot") -> None:
+        """Go on with the goals of `other`, and from where it would dead-reckon."""
+        self.set_goals(other.goals)
+        self.rollouts.start, self._last_action = other.rollouts.start, other._last_action
+
     def set_goals(self, goals: Sequence[Point]) -> None:
         """Replace the goals (x, y in `odom`). The robot passes each and stops at the last."""
         if not np.isfinite(goals).all():
@@ -79,20 +88,20 @@ class Pilot:
         command = self.rollouts.to_body(plan.actions[0])
         if not plan.feasible or not np.isfinite(command).all():
             return Decision(self._braking_command(), "braking", "no rollout is feasible")
-        states = plan.rollout.states
-        self._route = np.stack([states[:, 0], states[:, 1], np.arctan2(states[:, 3], states[:, 2])], 1)
+        self._route = plan.poses
         self._last_action, command = plan.actions[0], np.clip(command, *self._limits)
         if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
             reason = f"no progress for {_STALL_SECONDS:.0f} s: held back by the {plan.obstacle_to_progress} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
-    def brake(self, reason: str, odometry: Odometry | None, grid: Grid | None) -> Decision:
-        """Slow down: by `odometry` if there is any, else by dead reckoning from the last command."""
+    def brake(self, reason: str, odometry: Odometry | None, grid: Grid | None, steps: int = 1) -> Decision:
+        """Slow down: by `odometry`, or else by dead reckoning over the `steps` since the last command."""
         if odometry:
             self.rollouts.update(grid or self._nowhere, odometry)
-        else:
-            self.rollouts.start = self.rollouts.step(self.rollouts.start.T, self._last_action[None])[0].T
+        for _ in range(0 if odometry else steps):
+            moved, _ = self.rollouts.step(self.rollouts.start.T, self._last_action[None])
+            self.rollouts.start = np.ascontiguousarray(moved.T)
         self._mppi.reset()
         return Decision(self._braking_command(), "braking", reason)
 
@@ -135,6 +144,14 @@ class Pilot:
         if not -_PROGRESS_METRES < distance - self._best_distance < 10 * _PROGRESS_METRES:
             self._best_distance, self._best_tick = distance, self._ticks
         return self._ticks - self._best_tick > self._stall_ticks
+
+
+def warm_up(model: Model, settings: Settings) -> None:
+    """Plan and brake once, so that nothing compiles while a robot waits."""
+    pilot, at_rest = Pilot(model, settings), Odometry.planar(0, (0.8, 0.8, 0.0), (0.0, 0.0, 0.0))
+    pilot.set_goals([(1.5, 0.8)])
+    pilot.drive(at_rest, Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution))
+    pilot.brake("", None, None)
 
 
 def _command_limits(model: Model, settings: Settings) -> Floats:

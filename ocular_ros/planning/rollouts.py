@@ -53,6 +53,8 @@ class CalibratedRollouts:
         self._tube = tube_thresholds2(model)
         self.scales = np.append(regions.scale, regions.reach.max() ** 2)
         """Each leaf's xi, and last the fallback's at rest."""
+        self.ground_uncertainty = self._worst_scale_ratios()
+        """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
         typical = np.array([leaf.typical_scale for leaf in model.leaves])
         self._typical_scales = np.append(typical, self.scales[-1] * np.max(typical / regions.scale))
         self._longest2 = regions.radius2 * np.linalg.eigvalsh(regions.shape[:, :2, :2])[:, -1]
@@ -61,9 +63,7 @@ class CalibratedRollouts:
         spread = powers @ dynamics.covariance @ powers.transpose(0, 2, 1)
         self._growth = regions.radius2 * np.linalg.eigvalsh(spread[:, :2, :2])[:, -1]
 
-    @property
-    def ground_uncertainty(self) -> Floats:
-        """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
+    def _worst_scale_ratios(self) -> Floats:
         motion_features = 2 * len(self.model.axes)
         boxes = self.model.tree.boxes(motion_features + self._ground.places.shape[1])
         low, high = boxes[:, 0, motion_features:], boxes[:, 1, motion_features:]

@@ -7,30 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from ocular_ros.errors import OcularError
-from ocular_ros.settings.group import Group
+from ocular_ros.settings.reference import setting_fields
 from ocular_ros.settings.root import Settings
 
 MAX_FILE_BYTES = 256 * 1024
 _MAX_DEPTH = 12
 _MAX_ENTRIES = 20_000
 _PARAMETERS = "ros__parameters"
-_NODES_BY_PRIORITY = ("ocular_simulator", "ocular_planner", "ocular")
-
-
-def setting_fields(group: type[Group] = Settings, prefix: str = "") -> dict[str, FieldInfo]:
-    """The definition of every setting, by its dotted name."""
-    fields = {}
-    for name, field in group.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Group):
-            fields |= setting_fields(field.annotation, f"{prefix}{name}.")
-        else:
-            fields[prefix + name] = field
-    return fields
+_NODES = ("ocular_simulator", "ocular_planner", "ocular")
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -81,38 +70,57 @@ def load_settings(path: Path) -> Settings:
     Raises:
         OcularError: The file is unreadable, is no parameter file or holds a bad setting.
     """
-    document = read_yaml(path)
+    sections = _sections(path)
+    # As in ROS, a later section overrides an earlier one; but the calibrator's own comes last.
+    ours = [node for node in sections if fnmatch.filter(_NODES, node.rpartition("/")[2])]
+    ours.sort(key=lambda node: node.rpartition("/")[2] == "ocular")
     try:
-        sections: dict[str, dict[str, Any]] = {}
-        for name, value in flatten(document):
-            node, found, setting = name.partition(f".{_PARAMETERS}.")
-            if found:
-                sections.setdefault(node.replace(".", "/").rpartition("/")[2], {})[setting] = value
-            elif not name.endswith(_PARAMETERS):
-                raise OcularError(f"{name} must stand under '/**:' and then '{_PARAMETERS}:'")
-        ours = [name for name in sections if fnmatch.filter(_NODES_BY_PRIORITY, name)]
         if not ours:
             raise OcularError(f"no settings stand under '/**:' or 'ocular:', then '{_PARAMETERS}:'")
-        ours.sort(key=lambda name: _NODES_BY_PRIORITY.index(name) if name.isidentifier() else -1)
-        return parse_settings({k: v for name in ours for k, v in sections[name].items()})
+        return parse_settings({name: value for node in ours for name, value in sections[node].items()})
     except OcularError as error:
         raise OcularError(f"{path}: {error}") from error
 
 
 def save_settings(settings: Settings, path: Path, comment: str = "") -> None:
     """Write the settings that were set as a parameter file, under `comment`."""
-    values = settings.model_dump(mode="json", exclude_unset=True)
-    # ROS cannot read an empty list, which means "not given" anyway.
-    given = {
-        name: {k: v for k, v in value.items() if v != []} if isinstance(value, dict) else value
-        for name, value in values.items()
-    }
+    _write({"/**": settings.model_dump(mode="json", exclude_unset=True)}, path, comment)
+
+
+def rewrite_for_ros(source: Path, target: Path) -> None:
+    """Copy a parameter file into the narrower YAML that ROS reads, so nodes accept what we do."""
+    _write(_sections(source), target)
+
+
+def _sections(path: Path) -> dict[str, dict[str, Any]]:
+    """For each node name or pattern, its values by dotted name."""
+    sections: dict[str, dict[str, Any]] = {}
+    for name, value in flatten(read_yaml(path)):
+        node, found, setting = name.partition(f".{_PARAMETERS}.")
+        if found:
+            sections.setdefault(node.replace(".", "/"), {})[setting] = value
+        elif not name.endswith(_PARAMETERS):
+            raise OcularError(f"{path}: {name} must stand under '/**:' and then '{_PARAMETERS}:'")
+    return sections
+
+
+def _write(sections: Mapping[str, Mapping[str, Any]], path: Path, comment: str = "") -> None:
     yaml = YAML()
-    yaml.default_flow_style = None
-    yaml.width = 1000
+    yaml.default_flow_style, yaml.width = None, 1000
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"# {line}\n" for line in comment.splitlines())
-        yaml.dump({"/**": {_PARAMETERS: {k: v for k, v in given.items() if v != {}}}}, file)
+        yaml.dump({node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, file)
+
+
+def _for_ros(value: Any) -> Any:
+    """ROS refuses empty values and lists that mix 1 with 1.0, and reads a bare y as true."""
+    if isinstance(value, Mapping):
+        kept = {name: _for_ros(each) for name, each in value.items()}
+        return {name: each for name, each in kept.items() if each not in (None, [], {})}
+    if isinstance(value, list):
+        mixed = {type(each) for each in value} == {int, float}
+        return [float(each) if mixed else _for_ros(each) for each in value]
+    return DoubleQuotedScalarString(value) if isinstance(value, str) else value
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:

@@ -23,6 +23,17 @@ class MonitorSettings(Group):
     enabled: bool = Field(True, description="Widen the regions while coverage is broken.")
 
 
+class SimulatorSettings(Group):
+    """The embedded simulator as a node. Its robot is the one that `dynamics.model` names."""
+
+    map: str = Field("icySide", description="icySide, icyMain, icyMiddle, practice or random<N>.")
+    seed: int = Field(0, ge=0, le=2**31, description="Seeds the noise and the mask ids.")
+    speed: float = Field(1.0, gt=0, le=100, description="Simulated seconds for each real one.")
+    lockstep: bool = Field(
+        False, description="Wait for each command, so that a busy machine cannot change the run."
+    )
+
+
 class Settings(Group):
     """One ROS 2 parameter file, read by the nodes and by `--config` alike."""
 
@@ -49,6 +60,7 @@ class Settings(Group):
     footprint: FootprintSettings = Field(default_factory=FootprintSettings)
     topics: TopicSettings = Field(default_factory=TopicSettings)
     planner: PlannerSettings = Field(default_factory=PlannerSettings)
+    simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)
 
     def for_model_folder(self) -> "Settings":
         """The part that a model stores: nothing that belongs to one robot's wiring."""

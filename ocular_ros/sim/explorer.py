@@ -41,7 +41,7 @@ def explore(simulator: Simulator, seed: int) -> Iterator[Floats]:
                 asked = [wanted.real + wobble.real / 2, 1.5 * cmath.phase(wanted) + wobble.imag]
                 action = np.clip(asked, (-0.5, -_LARGEST_ACTION), (_TOP_SPEED, _LARGEST_ACTION))
             yield action
-            if simulator.clearance < -ROBOT_RADIUS / 2:
+            if simulator.world.room_at(*simulator.pose[:2]) < -ROBOT_RADIUS / 2:
                 while abs((spot := _free_point(simulator.world, rng)) - complex(x, y)) < 3:
                     pass  # Far enough to be recognised as a teleport.
                 simulator.place((spot.real, spot.imag, rng.uniform(-math.pi, math.pi)))
@@ -64,16 +64,16 @@ def gather(world: World, robot: Robot, steps: int, seed: int) -> Transitions:
 def _free_point(world: World, rng: np.random.Generator) -> complex:
     while True:
         x, y = rng.uniform(world.bounds[:2], world.bounds[2:]).tolist()
-        if world.clearance[world.cell(x, y)] > 0.9:
+        if world.room_at(x, y) > 0.6:
             return complex(x, y)
 
 
 def _visible_waypoint(simulator: Simulator, rng: np.random.Generator) -> complex:
     world, here = simulator.world, complex(*simulator.pose[:2])
-    least = min(simulator.clearance + ROBOT_RADIUS - 0.05, 0.6)
+    least = min(world.room_at(here.real, here.imag) - 0.05, 0.3)
     while True:
         waypoint = _free_point(world, rng)
         line = np.linspace(here, waypoint, 40).tolist()
-        clear = all(world.clearance[world.cell(at.real, at.imag)] >= least for at in line)
+        clear = all(world.room_at(at.real, at.imag) >= least for at in line)
         if clear and 1 < abs(waypoint - here) < _FARTHEST_WAYPOINT:
             return waypoint

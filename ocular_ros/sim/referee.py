@@ -1,8 +1,8 @@
-"""Judges a run from the simulator's truth, whatever the planner believes."""
+"""Judges a run from the world's truth, whatever the planner believes."""
 
 import math
 
-from ocular_ros.sim.simulator import Simulator
+from ocular_ros.sim.world import World
 
 TIMEOUT_STEPS = 900
 SUBGOAL_TOLERANCE = 1.0
@@ -13,25 +13,25 @@ REST_SPEED = 0.1
 class Referee:
     """Success is passing each subgoal in turn and coming to rest at the last, touching nothing."""
 
-    def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
+    def __init__(self, world: World) -> None:
+        self._world = world
         self.steps = 0
         self.goals_reached = 0
         self.outcome = ""
         """Empty while the run goes on; then `success`, `collision` or `timeout`."""
 
-    def judge_step(self) -> None:
-        """Look at the robot after one more step."""
+    def judge_step(self, pose: tuple[float, ...], twist: tuple[float, ...]) -> None:
+        """Look at the robot, in the world frame, after one more step."""
         if self.outcome:
             return
-        simulator, goals = self._simulator, self._simulator.world.goals
+        goals = self._world.goals
         self.steps += 1
-        distance = math.dist(simulator.pose[:2], goals[self.goals_reached])
+        distance = math.dist(pose[:2], goals[self.goals_reached])
         if self.goals_reached < len(goals) - 1:
             self.goals_reached += distance <= SUBGOAL_TOLERANCE
-        elif distance <= GOAL_TOLERANCE and math.hypot(*simulator.twist[:2]) <= REST_SPEED:
+        elif distance <= GOAL_TOLERANCE and math.hypot(*twist[:2]) <= REST_SPEED:
             self.goals_reached += 1
-        if simulator.clearance < 0:
+        if self._world.room_at(*pose[:2]) < 0:
             self.outcome = "collision"
         elif self.goals_reached == len(goals):
             self.outcome = "success"

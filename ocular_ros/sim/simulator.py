@@ -11,7 +11,7 @@ from ocular_ros.readings import SECOND, DepthImage, LabelTable, MaskImage, Odome
 from ocular_ros.settings import CameraSettings, ClassSettings, DynamicsSettings, Settings
 from ocular_ros.sim.cameras import FORWARD_CAMERA, CameraRig, Renderer
 from ocular_ros.sim.physics import ICY, Physics
-from ocular_ros.sim.world import CLASSES, GRAVEL, ROBOT_RADIUS, World
+from ocular_ros.sim.world import CLASSES, GRAVEL, World
 from ocular_ros.stream import Stream
 
 _TURN_RATE = 2.5
@@ -65,11 +65,6 @@ class Simulator:
     def odometry(self) -> Odometry:
         """The true pose and twist."""
         return Odometry.planar(self.stamp, self.pose, self.twist)
-
-    @property
-    def clearance(self) -> float:
-        """The gap between the robot's edge and the nearest bank (m); negative in a collision."""
-        return float(self.world.clearance[self.world.cell(*self.pose[:2])]) - ROBOT_RADIUS
 
     def step(self, action: Floats) -> None:
         """Hold `action` for one `dt`. The terrain under the robot's centre decides the step."""

@@ -1,5 +1,6 @@
 """Maps: straight roads between snow banks, with irregular patches of other terrain."""
 
+import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,6 +93,21 @@ class World:
         rows, columns = self.terrain.shape
         row, column = int((y - self.bounds.y0) / RASTER), int((x - self.bounds.x0) / RASTER)
         return min(max(row, 0), rows - 1), min(max(column, 0), columns - 1)
+
+    def room_at(self, x: float, y: float) -> float:
+        """The gap (m) between a robot here and the nearest bank; negative in a collision."""
+        return float(self.clearance[self.cell(x, y)]) - ROBOT_RADIUS
+
+    def from_odom(self, poses: Floats) -> Floats:
+        """Poses (... x 3) in an `odom` that began at the start, moved into the world frame."""
+        x, y, yaw = self.start
+        position = complex(x, y) + (poses[..., 0] + 1j * poses[..., 1]) * np.exp(1j * yaw)
+        return np.stack([position.real, position.imag, poses[..., 2] + yaw], axis=-1)
+
+    def to_odom(self, x: float, y: float, yaw: float = 0.0) -> tuple[float, float, float]:
+        """The inverse of `from_odom`, for one pose."""
+        position = complex(x - self.start[0], y - self.start[1]) * cmath.rect(1, -self.start[2])
+        return position.real, position.imag, yaw - self.start[2]
 
     def terrain_at(self, positions: Floats) -> ClassCodes:
         """The true class under each of N positions (N x 2 or more)."""

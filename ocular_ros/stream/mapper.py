@@ -1,14 +1,12 @@
 """Feeds paired frames into the terrain map."""
 
-from collections import Counter
-
 import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.perception.camera import PixelSampler, mount_matrix
-from ocular_ros.perception.classes import ClassLookup, obstacle_codes
-from ocular_ros.perception.terrain_map import TerrainMap
+from ocular_ros.perception.classes import FOREIGN, ClassLookup, obstacle_codes
+from ocular_ros.perception.terrain_map import GROUND_BAND, TerrainMap
 from ocular_ros.readings import SECOND, Intrinsics, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.stream.checks import check_frame
@@ -35,7 +33,8 @@ class Mapper:
         self._checked_at = 0
         self.frames = 0
         self.last_frame: Frame | None = None
-        self.codes_seen: Counter[int] = Counter()
+        self.census = np.zeros((2, 256), dtype=np.int64)
+        """Points of each class code in the frames checked: on the ground, and above it."""
 
     def set_intrinsics(self, intrinsics: Intrinsics) -> None:
         """Use this camera for the following frames."""
@@ -69,7 +68,10 @@ class Mapper:
         if self.frames <= _FIRST_FRAMES_CHECKED or abs(pose.stamp - self._checked_at) >= SECOND:
             self._checked_at = pose.stamp
             check_frame(self._faults, depths, codes, sampler.rays, sampler.origin, self._blocked)
-            self.codes_seen.update(np.unique(codes[::16]).tolist())
+            near = (depths > 0) & (depths < self._settings.map.range)
+            raised = sampler.origin[2] + depths[near] * sampler.rays[2, near] > GROUND_BAND
+            self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
+            self.classes.note_foreign(values[codes == FOREIGN][:50])
         if any(fault in self._faults.active for fault in _FRAME_FAULTS):
             return False
         return self.terrain.add_points(depths, codes, sampler.rays, sampler.origin, pose) > 0

@@ -11,7 +11,7 @@ from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.dynamics import build_dynamics
 from ocular_ros.errors import OcularError
 from ocular_ros.perception.footprint import crop_footprints
-from ocular_ros.readings import SECOND, DepthImage, LabelTable, MaskImage, Odometry
+from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.status import Status
 from ocular_ros.stream.checks import check_response, check_twist
@@ -20,8 +20,6 @@ from ocular_ros.stream.frames import STALE_AFTER, FramePairer
 from ocular_ros.stream.mapper import Mapper
 from ocular_ros.stream.odometry import Break, OdometryHistory
 
-LARGEST_VALUE = 1e9
-"""No pose, speed or command is larger; anything that is would overflow a covariance."""
 _MOTION_FAULTS = ("twist", "commands")
 _RESPONSE_WINDOW = 2 * SECOND
 
@@ -58,7 +56,6 @@ class Stream:
             raise OcularError("classes.names is empty: list the terrain classes in the masks")
         self.settings = settings
         self.dynamics = build_dynamics(settings.dynamics)
-        self.command_input = "cmd_accel" if self.dynamics.command == "accel" else "cmd_vel"
         self.faults = Faults()
         self.mapper = Mapper(settings, self.faults)
         self.pairer = FramePairer(settings.camera.sync_tolerance, self.mapper.classes.needs_table)
@@ -78,8 +75,7 @@ class Stream:
 
     def add_odometry(self, reading: Odometry) -> None:
         """Advance time: complete transitions, project waiting frames and tick a held command."""
-        size = math.hypot(*reading.position, *reading.twist)
-        if not (size < LARGEST_VALUE and 0.5 < math.hypot(*reading.orientation) < 2):
+        if not reading.is_finite:
             self.dropped["odometry that is not finite"] += 1
             self.faults.report("odom", "Odometry.pose or Odometry.twist is not finite", certain=True)
             self.odometry = None
@@ -206,5 +202,5 @@ class Stream:
         evidence.append((action, end.twist))
         if len(evidence) >= max(_RESPONSE_WINDOW // self._step, 10):
             actions, twists = (np.array(column) for column in zip(*evidence, strict=True))
-            check_response(self.faults, actions, twists, self.command_input)
+            check_response(self.faults, actions, twists, self.dynamics.command_input)
             evidence.clear()

@@ -1,0 +1,34 @@
+"""Writes ROS 2 bags."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rosbags.interfaces import Connection
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+
+from ocular_ros.errors import OcularError
+from ocular_ros.messages.cdr import TYPESTORE, encode
+
+
+def write_bag(
+    path: Path, messages: Iterable[tuple[str, int, Any]], storage: str = "mcap", compress: bool = True
+) -> None:
+    """Write (topic, log time in ns, message) triples to a new folder, as `mcap` or `sqlite3`.
+
+    Raises:
+        OcularError: The folder exists.
+    """
+    if path.exists():
+        raise OcularError(f"{path} already exists: choose another name for the bag")
+    writer = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
+    if compress:
+        mode = CompressionMode.STORAGE if storage == "mcap" else CompressionMode.MESSAGE
+        writer.set_compression(mode, CompressionFormat.ZSTD)
+    connections: dict[str, Connection] = {}
+    with writer:
+        for topic, log_time, message in messages:
+            if topic not in connections:
+                name = "/" + topic.lstrip("/")
+                connections[topic] = writer.add_connection(name, message.__msgtype__, typestore=TYPESTORE)
+            writer.write(connections[topic], log_time, encode(message))

@@ -1,0 +1,75 @@
+"""The calibrator's diagnostics."""
+
+import time
+from collections import Counter
+
+from ocular_ros.calibrator import Calibrator
+from ocular_ros.messages.feed import Feed
+from ocular_ros.nodes.displays import ERROR, OK, WARN, Report
+from ocular_ros.nodes.inbox import Inbox
+from ocular_ros.status import Status
+
+_SILENT_SECONDS = 2.0
+_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
+
+
+class Health:
+    """Turns the counters of a running calibrator into reports."""
+
+    def __init__(self, calibrator: Calibrator, feed: Feed, inbox: Inbox) -> None:
+        self._calibrator, self._feed, self._inbox = calibrator, feed, inbox
+        self.statuses: Counter[int] = Counter()
+        """Ticks since the last report, by status."""
+        self._started = self._reported_at = time.monotonic()
+        self._received: Counter[str] = Counter()
+
+    def reports(self) -> dict[str, Report]:
+        """The state of the inputs and of the answers since the last call."""
+        return {"inputs": self._inputs(), "coverage": self._coverage()}
+
+    def _inputs(self) -> Report:
+        feed, stream, now = self._feed, self._feed.stream, time.monotonic()
+        silent = []
+        for name in feed.inputs:
+            source = self._inbox.inputs[name]
+            if now - source.heard_at > _SILENT_SECONDS and not (name in _SENT_ONCE and feed.received[name]):
+                cure = "; or set camera.xyz and camera.rpy" if name == "tf_static" else ""
+                detail = f" ({source.problem}{cure})" if source.problem else ""
+                silent.append(f"{source.topic}{detail}")
+        problems = [*stream.faults.active.values(), feed.mount_problem()]
+        if stream.odometry and stream.status_at(stream.odometry.stamp) == Status.STALE_IMAGES and not silent:
+            problems.append(stream.clock_problem())
+        faults = [problem for problem in problems if problem]
+        new = feed.received - self._received
+        values = {
+            **{f"{name} rate (Hz)": f"{new[name] / (now - self._reported_at):.1f}" for name in feed.inputs},
+            **{f"dropped: {cause}": count for cause, count in (+stream.dropped).items()},
+            **{f"dropped: {name} lost in transport": count for name, count in self._inbox.lost.items()},
+            "frames mapped": stream.mapper.frames,
+            "labels that are no class": ", ".join(sorted(stream.mapper.classes.foreign_labels)),
+        }
+        self._received, self._reported_at = feed.received.copy(), now
+        if silent:
+            return Report(ERROR if faults else WARN, "; ".join([f"silent: {', '.join(silent)}", *faults]), values)
+        if now - self._started < _SILENT_SECONDS and not faults:
+            return Report(OK, "listening", values)
+        return Report(ERROR, "; ".join(faults), values) if faults else Report(OK, "all arriving", values)
+
+    def _coverage(self) -> Report:
+        monitor, statuses = self._calibrator.monitor, self.statuses
+        status = Status(statuses.most_common(1)[0][0]) if statuses else None
+        values = {
+            "alpha": self._calibrator.model.settings.alpha,
+            "running coverage": "none yet" if monitor.coverage is None else f"{monitor.coverage:.3f}",
+            "widening": f"{monitor.widening:.2f}",
+            "status": "none" if status is None else int(status),
+        }
+        statuses.clear()
+        if monitor.broken:
+            message = f"coverage has broken: covariances are widened {monitor.widening:.1f} times"
+            return Report(WARN, message, values)
+        if status is None:
+            return Report(WARN, "no prediction without fresh, finite odometry", values)
+        if status >= Status.STALE_IMAGES:
+            return Report(WARN, f"fallback: {status.words}", values)
+        return Report(OK, "calibrated", values)

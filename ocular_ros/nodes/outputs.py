@@ -1,0 +1,75 @@
+"""The calibrator's publishers. Pictures and grids are built only while someone subscribes."""
+
+import numpy as np
+from nav_msgs.msg import OccupancyGrid, Odometry
+from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
+from visualization_msgs.msg import MarkerArray
+
+from ocular_ros.calibration.grading import terrain_grades
+from ocular_ros.calibration.model import Model
+from ocular_ros.calibration.regions import Prediction
+from ocular_ros.dynamics import regressors
+from ocular_ros.ellipses import ellipse
+from ocular_ros.messages.feed import Feed
+from ocular_ros.messages.gaussians import encode_next_state, encode_table, gaussian_fields, gaussian_rows
+from ocular_ros.messages.grids import encode_grid
+from ocular_ros.nodes.displays import GREEN, GREY, ORANGE, outline_markers
+from ocular_ros.nodes.session import LATCHED
+from ocular_ros.readings import SECOND
+
+_TERRAIN_PERIOD = SECOND // 12
+_UNCERTAINTY_PERIOD = SECOND
+
+
+class Outputs:
+    """Call `use` before publishing, and again for each new model or alpha."""
+
+    def __init__(self, node: Node) -> None:
+        self._next_state = node.create_publisher(Odometry, "~/next_state", 10)
+        self._gaussians = node.create_publisher(PointCloud2, "~/gaussians", 10)
+        self._candidates = node.create_publisher(PointCloud2, "~/candidate_gaussians", 10)
+        self._terrain = node.create_publisher(OccupancyGrid, "~/terrain", LATCHED)
+        self._uncertainty = node.create_publisher(OccupancyGrid, "~/uncertainty", LATCHED)
+        self._markers = node.create_publisher(MarkerArray, "~/markers", 1)
+        self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
+
+    def use(self, model: Model, feed: Feed) -> None:
+        """Describe the following predictions by `model`, in the frames that `feed` has seen."""
+        self._model, self._feed = model, feed
+        self._fields, self._grades = gaussian_fields(model), terrain_grades(model)
+        self._step = round(model.dynamics.dt * SECOND)
+
+    def publish_tick(self, prediction: Prediction) -> None:
+        """Publish one tick's Gaussian, whole and as Odometry."""
+        frames, stamp = self._feed.frame_ids, prediction.start.stamp + self._step
+        self._next_state.publish(encode_next_state(prediction, self._model, stamp, (frames["odom"], frames["base"])))
+        self._gaussians.publish(self._table(prediction, stamp))
+        if self._markers.get_subscription_count() and self._model.dynamics.state[:2] == ("x", "y"):
+            self._markers.publish(outline_markers(prediction.start.stamp, frames["odom"], self._outlines(prediction)))
+
+    def publish_candidates(self, prediction: Prediction, stamp: int) -> None:
+        """Answer the request that bore `stamp`."""
+        self._candidates.publish(self._table(prediction, stamp))
+
+    def publish_grids(self, stamp: int) -> None:
+        """Publish whichever of the terrain map and its grades is due at the stream's time."""
+        for publisher, period in ((self._terrain, _TERRAIN_PERIOD), (self._uncertainty, _UNCERTAINTY_PERIOD)):
+            if abs(stamp - self._grid_sent_at[publisher]) >= period:
+                self._grid_sent_at[publisher] = stamp
+                if publisher.get_subscription_count():
+                    grid = self._feed.stream.mapper.terrain.grid
+                    if publisher is self._uncertainty:
+                        grid = grid._replace(codes=self._grades[grid.codes])
+                    publisher.publish(encode_grid(grid, stamp, self._feed.frame_ids["odom"]))
+
+    def _table(self, prediction: Prediction, stamp: int) -> bytes:
+        rows = gaussian_rows(prediction, self._model)
+        return encode_table(stamp, self._feed.frame_ids["base"], self._fields, rows)
+
+    def _outlines(self, prediction: Prediction) -> dict[str, tuple[list[np.ndarray], tuple[float, float, float]]]:
+        start, gaussians, dynamics = prediction.start, prediction.gaussians, self._model.dynamics
+        mean = dynamics.gain @ regressors(np.array([start.twist]), prediction.actions)[0]
+        ours = ellipse(start.planar_pose, gaussians.mean[0], gaussians.radius2 * gaussians.covariance[0])
+        theirs = ellipse(start.planar_pose, mean, gaussians.radius2 * dynamics.covariance)
+        return {"calibrated": ([ours], ORANGE if gaussians.status[0] else GREEN), "uncalibrated": ([theirs], GREY)}

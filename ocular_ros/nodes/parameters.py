@@ -1,0 +1,70 @@
+"""ROS parameters, generated from the settings' one definition."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from ocular_ros.errors import OcularError
+from ocular_ros.settings import Settings
+from ocular_ros.settings.file import flatten, parse_settings
+from ocular_ros.settings.reference import allowed_values, numeric_range, setting_fields
+
+
+class Parameters:
+    """Declares a node's settings, and passes each change to `apply`, which may refuse it.
+
+    The node must be made with `automatically_declare_parameters_from_overrides`, so that a
+    mistyped name is seen and can be refused.
+    """
+
+    def __init__(self, node: Node, apply: Callable[[Settings], None], without: tuple[str, ...]) -> None:
+        """`without` lists the groups of settings that belong to other nodes."""
+        self._node, self._apply = node, apply
+        self._given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
+        self.settings = parse_settings(self._given)
+        values = dict(flatten(self.settings.model_dump(mode="json")))
+        self._showing = False
+        for name, field in setting_fields().items():
+            if node.has_parameter(name):
+                node.undeclare_parameter(name)
+            if name.partition(".")[0] not in without:
+                node.declare_parameter(name, values[name], _descriptor(field), ignore_override=True)
+        node.add_on_set_parameters_callback(self._on_change)
+
+    def show(self, settings: Settings) -> None:
+        """Make the parameters that were not given read as the values in use."""
+        self._showing = True
+        for name, value in flatten(settings.model_dump(mode="json")):
+            if self._node.has_parameter(name) and name not in self._given and value != []:
+                self._node.set_parameters([Parameter(name, value=value)])
+        self._showing = False
+
+    def _on_change(self, changes: list[Any]) -> SetParametersResult:
+        if not self._showing:
+            given = self._given | {each.name: each.value for each in changes}
+            try:
+                settings = parse_settings(given)
+                self._apply(settings)
+            except OcularError as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            self._given, self.settings = given, settings
+        return SetParametersResult(successful=True)
+
+
+def _descriptor(field: FieldInfo) -> ParameterDescriptor:
+    # Dynamic typing lets 1 stand for 1.0; the settings do the checking.
+    descriptor = ParameterDescriptor(
+        description=field.description, additional_constraints=allowed_values(field), dynamic_typing=True
+    )
+    low, high = numeric_range(field)
+    if math.isfinite(high - low):
+        if field.annotation is int:
+            descriptor.integer_range = [IntegerRange(from_value=int(low), to_value=int(high))]
+        else:
+            descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    return descriptor

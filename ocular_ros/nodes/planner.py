@@ -1,0 +1,207 @@
+"""The `ocular_planner` node. It knows the world only through its topics and the model folder."""
+
+import time
+from typing import Any
+
+import numpy as np
+from nav_msgs.msg import Path
+from rclpy.duration import Duration
+from rclpy.node import Node
+from visualization_msgs.msg import MarkerArray
+
+from ocular_ros.arrays import Floats
+from ocular_ros.calibration.folder import load
+from ocular_ros.ellipses import ellipse
+from ocular_ros.errors import OcularError
+from ocular_ros.folders import model_folder
+from ocular_ros.messages import cdr
+from ocular_ros.messages.gaussians import table_from
+from ocular_ros.messages.grids import grid_from
+from ocular_ros.messages.motion import build_command, build_path, goals_from, odometry_from
+from ocular_ros.nodes.displays import GREEN, OK, WARN, Diagnostics, Report, outline_markers
+from ocular_ros.nodes.inbox import Inbox, Input
+from ocular_ros.nodes.parameters import Parameters
+from ocular_ros.nodes.session import message_class
+from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.planning.pilot import Decision, Pilot, warm_up
+from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.settings import Settings
+from ocular_ros.status import Status
+from ocular_ros.stream.odometry import Break, OdometryHistory
+
+_LONGEST_STOP_SECONDS = 15.0
+_OTHER_GROUPS = ("monitor", "camera", "simulator", "autostart", "command_timeout")
+
+
+class PlannerNode(Node):  # type: ignore[misc]
+    """Plans at each `dt` of odometry time, and commands nothing until it has had a goal."""
+
+    def __init__(self) -> None:
+        super().__init__("ocular_planner", automatically_declare_parameters_from_overrides=True)
+        self._settings = settings = Parameters(self, self._apply, without=_OTHER_GROUPS).settings
+        model = load(model_folder(settings.model))
+        warm_up(model, settings)
+        self._pilot, self._dynamics = Pilot(model, settings), model.dynamics
+        self._step = round(model.dynamics.dt * SECOND)
+        command = model.dynamics.command_input
+        command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
+        self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)
+        self._plans = self.create_publisher(Path, "~/plan", 1)
+        self._tubes = self.create_publisher(MarkerArray, "~/tube", 1)
+        self._diagnostics = Diagnostics(self)
+        self._history = OdometryHistory(self._step)
+        self._odometry: Odometry | None = None
+        self._grid: Grid | None = None
+        self._live: Any = None
+        self._frames = ("odom", "base_link")
+        self._waiting_goal: Any = None
+        self._problems: dict[str, str] = {}
+        self._decision = Decision(np.zeros(2), "idle", "waiting for a goal")
+        self._engaged = False
+        self._stopping = ""
+        self._ticked_at, self._ticked_stamp, self._report_due = 0.0, -SECOND, 0.0
+        inputs = {
+            "goal_pose": Input("goal_pose", (cdr.POSE_STAMPED,), takes_latched=True),
+            "goals": Input("goals", (cdr.PATH,), takes_latched=True),
+            "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,)),
+            "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
+            "odom": Input(settings.topics.odom, (cdr.ODOMETRY,), depth=100),
+        }
+        self._inbox = Inbox(self, inputs)
+
+    def work(self, timeout: float) -> None:
+        """Take in messages, then tick if odometry has advanced a step or has gone silent."""
+        dt = self._dynamics.dt
+        for _, name, typename, raw in self._inbox.receive(min(timeout, dt / 5)):
+            try:
+                self._take(name, cdr.decode(raw, typename))
+                self._problems.pop(name, None)
+            except OcularError as error:
+                self._problems[name] = f"{name}: {error}"
+        odometry = None if self._is_silent("odom") else self._odometry
+        if odometry and abs(odometry.stamp - self._ticked_stamp) >= 0.95 * self._step:
+            self._ticked_stamp = odometry.stamp
+            self._tick(odometry)
+        elif not odometry and time.monotonic() - self._ticked_at >= 0.9 * dt:
+            self._tick(None)
+
+    def keep_house(self) -> None:
+        """Follow the publishers and report once a second."""
+        self._inbox.connect()
+        if time.monotonic() >= self._report_due:
+            self._report()
+
+    def wind_down(self) -> None:
+        """Brake to rest, and end on a zero command: a base may hold the last one for ever."""
+        if not self._engaged:
+            return
+        self._stopping = "shutting down"
+        deadline = time.monotonic() + _LONGEST_STOP_SECONDS
+        try:
+            while self._decision.command.any() and time.monotonic() < deadline:
+                self.work(self._dynamics.dt)
+        finally:
+            self._send(np.zeros(2))
+            self._commands.wait_for_all_acked(Duration(seconds=1))
+
+    def _take(self, name: str, message: Any) -> None:
+        if name == "odom":
+            self._frames = (message.header.frame_id, message.child_frame_id)
+            self._take_odometry(odometry_from(message))
+        elif name == "terrain":
+            self._grid = grid_from(message)
+        elif name == "gaussians":
+            self._take_calibration(table_from(message))
+        else:
+            self._waiting_goal = message
+
+    def _take_odometry(self, reading: Odometry) -> None:
+        if not reading.is_finite:
+            self._odometry = None
+        elif not self._history.is_repeat(reading):
+            self._odometry = reading
+            if self._history.add(reading) in (Break.CLOCK_JUMP, Break.TELEPORT):
+                self._grid = None
+
+    def _take_calibration(self, table: Any) -> None:
+        self._live, model = None, self._pilot.rollouts.model
+        if len(table) != 1 or "model_id" not in table.dtype.names or table["model_id"][0] != model.fingerprint:
+            raise OcularError("the calibrator runs another model: give both nodes the same `model`")
+        levels = float(table["alpha"][0]), float(table["confidence"][0])
+        if levels != (model.settings.alpha, model.settings.confidence):
+            self._pilot.use(model.at(*levels))
+        self._live = table[0]
+
+    def _is_silent(self, name: str) -> bool:
+        timeout = max(self._settings.planner.input_timeout, 3 * self._dynamics.dt)
+        return time.monotonic() - self._inbox.inputs[name].heard_at > timeout
+
+    def _reason_to_brake(self, odometry: Odometry | None) -> str:
+        if self._stopping:
+            return self._stopping
+        if odometry is None:
+            return f"{self._inbox.inputs['odom'].topic} is silent or not finite"
+        for name, value in (("gaussians", self._live), ("terrain", self._grid)):
+            if value is None or self._is_silent(name):
+                return self._problems.get(name) or f"the calibrator is silent on {self._inbox.inputs[name].topic}"
+        return "the calibrator's images are stale" if self._live["status"] == Status.STALE_IMAGES else ""
+
+    def _tick(self, odometry: Odometry | None) -> None:
+        elapsed, self._ticked_at = time.monotonic() - self._ticked_at, time.monotonic()
+        before, steps = self._decision, min(round(elapsed / self._dynamics.dt), 100)
+        if odometry and self._waiting_goal:
+            self._accept_goal()
+        if (reason := self._reason_to_brake(odometry)) or not (odometry and self._grid):
+            self._decision = self._pilot.brake(reason, odometry, self._grid, steps)
+        else:
+            self._decision = self._pilot.drive(odometry, self._grid, float(self._live["widening"]))
+        self._engaged |= self._decision.plan is not None
+        # One zero is enough; more would fight whoever else commands the base.
+        if self._engaged and (self._decision.command.any() or before.command.any()):
+            self._send(self._decision.command)
+        self._show_plan()
+        if self._decision[1:3] != before[1:3]:
+            self._report()
+
+    def _accept_goal(self) -> None:
+        message, self._waiting_goal = self._waiting_goal, None
+        try:
+            self._pilot.set_goals(goals_from(message, self._frames[0]))
+            self._problems.pop("goal", None)
+        except OcularError as error:
+            self._problems["goal"] = str(error)
+
+    def _send(self, command: Floats) -> None:
+        # Controllers drop a command whose stamp is old, and take zero to mean now.
+        stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
+        header = cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
+        self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
+
+    def _show_plan(self) -> None:
+        if (plan := self._decision.plan) is None:
+            return
+        poses, stamp, frame = plan.poses, self._ticked_stamp, self._frames[0]
+        if self._plans.get_subscription_count():
+            self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
+        if self._tubes.get_subscription_count():
+            steps = zip(poses, plan.rollout.radius, self._pilot.rollouts.tube_shapes, strict=False)
+            outlines = [ellipse(pose, np.zeros(2), radius**2 * shape) for pose, radius, shape in steps]
+            self._tubes.publish(outline_markers(stamp, frame, {"tube": (outlines, GREEN)}))
+
+    def _report(self) -> None:
+        self._report_due = time.monotonic() + 1
+        _, state, reason, _ = self._decision
+        problems = [each for each in self._problems.values() if each != reason]
+        level = WARN if problems or state in ("braking", "stalled") else OK
+        message = "; ".join([f"{state}: {reason}" if reason else state, *problems])
+        self._diagnostics.publish({"state": Report(level, message, {"goals left": len(self._pilot.goals)})})
+
+    def _apply(self, settings: Settings) -> None:
+        """A new model or new weights take effect at once; what shapes the topics cannot."""
+        model = load(model_folder(settings.model))
+        wiring = [(each.topics, each.planner.stamped) for each in (settings, self._settings)]
+        if wiring[0] != wiring[1] or model.settings.dynamics != self._pilot.rollouts.model.settings.dynamics:
+            raise OcularError("topics, planner.stamped and the dynamics are fixed while the planner runs")
+        pilot = Pilot(model, settings)
+        pilot.take_over_from(self._pilot)
+        self._pilot, self._settings, self._live = pilot, settings, None

@@ -1,0 +1,98 @@
+"""Starting ROS, and the loop that every node runs."""
+
+import gc
+import importlib
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+
+from ocular_ros.errors import OcularError
+from ocular_ros.folders import share_folder
+from ocular_ros.settings.file import rewrite_for_ros
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+HOUSEKEEPING_SECONDS = 0.1
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
+
+class Runnable(Protocol):
+    """What `run_until_stopped` needs of a node."""
+
+    def work(self, timeout: float) -> None:
+        """Wait up to `timeout` seconds for something to do, and do it."""
+
+    def keep_house(self) -> None:
+        """Do what is due by the steady clock; called ten times a second."""
+
+    def wind_down(self) -> None:
+        """Leave the robot safe."""
+
+    def destroy_node(self) -> object:
+        """From rclpy."""
+
+
+@contextmanager
+def ros_session(arguments: Sequence[str] = ()) -> Iterator[None]:
+    """Initialise rclpy without its signal handlers, which would end a node before it can brake."""
+    if not any(name in os.environ for name in _PROFILE_VARIABLES):
+        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(share_folder() / "config" / "fastdds.xml")))
+    arguments = list(arguments)
+    with TemporaryDirectory() as folder:
+        for at in range(1, len(arguments)):
+            if arguments[at - 1] == "--params-file":
+                rewrite_for_ros(Path(arguments[at]), copy := Path(folder, f"{at}.yaml"))
+                arguments[at] = str(copy)
+        try:
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+        except Exception as error:  # rclpy's own exception types are private.
+            raise OcularError(f"ROS cannot start: {error}") from error
+    try:
+        yield
+    finally:
+        rclpy.try_shutdown()
+
+
+def run_until_stopped(node: Runnable) -> None:
+    """Run `node` on this thread until SIGINT or SIGTERM.
+
+    Data never passes through rclpy's executor, which costs more for each message than all our
+    work on it. The executor is polled for services and parameters only.
+    """
+    stops: list[int] = []
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, _: stops.append(number))
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    # A full collection of everything that was imported would hold up a command for 100 ms.
+    gc.freeze()
+    due = 0.0
+    try:
+        while not stops:
+            if (now := time.monotonic()) >= due:
+                due = now + HOUSEKEEPING_SECONDS
+                for _ in range(2):  # With simulated time, one of the two goes to /clock.
+                    executor.spin_once(timeout_sec=0)
+                node.keep_house()
+            node.work(max(due - time.monotonic(), 0))
+    finally:
+        node.wind_down()
+        node.destroy_node()
+
+
+def message_class(typename: str) -> Any:
+    """The rclpy class of a message type, or None where its package is not installed."""
+    package, kind, name = typename.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.{kind}"), name)
+    except (ImportError, AttributeError):
+        return None
