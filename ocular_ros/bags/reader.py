@@ -100,6 +100,11 @@ class Bag:
                 if read < (declared := sum(each.msgcount for each in wanted)):
                     raise ValueError(f"only {read} of its {declared} messages can be read")
 
+    def check_whole(self) -> None:
+        """Read every message, to be sure that all are there."""
+        for _ in self.messages(self.topics):
+            pass
+
     def _index(self, declared: int) -> None:
         for file, reader in self._parts:
             for connection in reader.connections:

@@ -77,7 +77,7 @@ def save(
         for name, data in files.items():
             (folder / name).write_bytes(data)
         yaml = YAML()
-        yaml.default_flow_style = None
+        yaml.default_flow_style, yaml.width = None, 1000
         yaml.dump(manifest, folder / MANIFEST)
 
 
@@ -113,7 +113,7 @@ def load(path: Path | str) -> Model:
             [TubeStep(**step) for step in content["tube"]],
             content["tree"],
         )
-        _check_arrays(model, model.describe(footprint, np.zeros((1, 3))).description.shape[1])
+        _check_arrays(model)
     return model
 
 
@@ -127,7 +127,7 @@ def _verified(file: Path, digest: str) -> bytes:
     return data
 
 
-def _check_arrays(model: Model, latent_units: int) -> None:
+def _check_arrays(model: Model) -> None:
     """Compiled loops index these arrays unchecked, so every index must be proved in range here."""
     tree, (states, width) = model.tree, model.dynamics.gain.shape
     nodes = len(tree.feature)
@@ -136,7 +136,7 @@ def _check_arrays(model: Model, latent_units: int) -> None:
     for node in inner.tolist():
         if node in reachable:
             reachable.update(tree.children[node].tolist())
-    features = 2 * len(model.axes) + latent_units
+    features = 2 * len(model.axes) + model.place_units
     scored = [*model.leaves, *model.tube]
     sound = {
         "tree": tree.leaf.shape == (nodes,)

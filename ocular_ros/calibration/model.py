@@ -70,6 +70,18 @@ class Model:
         return motion_axes(self.dynamics)[1]
 
     @cached_property
+    def place_units(self) -> int:
+        """L, the length of a place's description."""
+        cells = self.settings.footprint.cells
+        blank = self.describe(np.zeros((1, cells, cells), dtype=np.uint8), np.zeros((1, 3)))
+        return int(blank.description.shape[1])
+
+    @cached_property
+    def boxes(self) -> Floats:
+        """Leaves x 2 x features: the lower and upper limits of each leaf's cell."""
+        return self.tree.boxes(2 * len(self.axes) + self.place_units)
+
+    @cached_property
     def regions(self) -> Regions:
         """Each leaf's Gaussian at this model's alpha and confidence."""
         alpha, scales = self.settings.alpha, np.ones(len(self.leaves))

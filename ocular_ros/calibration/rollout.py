@@ -42,6 +42,19 @@ class Stepper(NamedTuple):
             planar[:, pose] = dynamics.dt * planar[:, pose + 3]
         return cls(model.tree, model.axes, planar, headingless)
 
+    def actions_of(self, commands: Floats, poses: Floats) -> Floats:
+        """Commands (N x m) sent at `poses` (N x 3), as the actions (m x N) that `advance` takes."""
+        if not self.headingless:
+            return np.ascontiguousarray(commands.T)
+        turned = (commands[:, 0] + 1j * commands[:, 1]) * np.exp(1j * poses[:, 2])
+        return np.array([turned.real, turned.imag])
+
+
+def position_errors(states: Floats, poses: Floats) -> Floats:
+    """Where `poses` (N x 3) lie in the body frames of `states` (7 x N), as N x 2."""
+    east, north = poses[:, :2].T - states[:2]
+    return np.stack([states[2] * east + states[3] * north, states[2] * north - states[3] * east], axis=1)
+
 
 def states_of(poses: Floats, twists: Floats) -> Floats:
     """States (7 x N) from poses (N x 3: x, y, yaw) and twists (N x 3)."""

@@ -13,7 +13,7 @@ import numpy as np
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.calibration.conformal import conformal_threshold, design_effect, mahalanobis2
 from ocular_ros.calibration.model import Model, TubeStep
-from ocular_ros.calibration.rollout import Stepper, advance, states_of
+from ocular_ros.calibration.rollout import Stepper, advance, position_errors, states_of
 from ocular_ros.calibration.split import Split
 from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.readings import SECOND
@@ -53,15 +53,10 @@ def window_errors(
         nearby = np.stack([row, np.where(before[row] < 0, row, before[row]), after[row]])
         distance = np.linalg.norm(data.pose[nearby, :2] - states[:2].T, axis=2)
         under = nearby[distance.argmin(axis=0), np.arange(len(row))]
-        actions = data.action[row].T
-        if stepper.headingless:
-            turned = (actions[0] + 1j * actions[1]) * np.exp(1j * data.pose[row, 2])
-            actions = np.array([turned.real, turned.imag])
-        scale_sum += scales[advance(stepper, states, np.ascontiguousarray(actions), places, under)]
+        actions = stepper.actions_of(data.action[row], data.pose[row])
+        scale_sum += scales[advance(stepper, states, actions, places, under)]
         row = after[row]
-        east, north = data.pose[row, :2].T - states[:2]
-        error = (east + 1j * north) * (states[2] - 1j * states[3]) / np.sqrt(scale_sum / step)
-        yield WindowErrors(start, np.stack([error.real, error.imag], axis=1))
+        yield WindowErrors(start, position_errors(states, data.pose[row]) / np.sqrt(scale_sum / step)[:, None])
 
 
 def calibrate_tube(

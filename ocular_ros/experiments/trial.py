@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Floats
+from ocular_ros.arrays import Floats, Ints
 from ocular_ros.calibration.model import Model
 from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.calibrator import Calibrator
+from ocular_ros.experiments.tube_audit import TubeAuditor
 from ocular_ros.planning.pilot import Pilot
 from ocular_ros.settings import Settings
 from ocular_ros.sim.referee import Referee
@@ -24,6 +25,8 @@ class Trial(NamedTuple):
     """`success`, `collision` or `timeout`."""
     steps: int
     transitions: Transitions
+    tube_hits: Ints
+    """Horizon steps x 2: how many tubes held the robot, out of how many."""
 
 
 def run_trial(
@@ -34,6 +37,7 @@ def run_trial(
     seed: int,
     delay_steps: int = 0,
     as_in_paper: bool = False,
+    audit_tube: bool = False,
 ) -> Trial:
     """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and has no monitor."""
     simulator, recorder = Simulator(world, robot, seed), Recorder(settings)
@@ -44,12 +48,15 @@ def run_trial(
     pilot.set_goals(world.goals)
     referee, stream = Referee(world), calibrator.stream
     on_the_way: deque[Floats] = deque([np.zeros(2)] * delay_steps)
+    auditor = TubeAuditor(calibrator.model)
     while not referee.outcome:
         simulator.observe(stream)
         grid, widening = stream.mapper.terrain.grid, calibrator.monitor.widening
         on_the_way.append(pilot.drive(simulator.odometry, grid, widening).command)
         command = on_the_way.popleft()
         stream.add_command(command)
+        if audit_tube:
+            auditor.add(simulator.odometry, grid, command)
         simulator.step(command)
         referee.judge_step(simulator.pose, simulator.twist)
-    return Trial(referee.outcome, referee.steps, recorder.result())
+    return Trial(referee.outcome, referee.steps, recorder.result(), auditor.hits)

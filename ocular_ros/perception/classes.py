@@ -12,7 +12,7 @@ FOREIGN = 100
 """Labelled, but as none of the known classes. It is the largest value of an OccupancyGrid."""
 
 _FOREIGN_LABELS_KEPT = 20
-_UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
+UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
 
 
 def obstacle_codes(classes: ClassSettings) -> Bools:
@@ -61,7 +61,7 @@ class ClassLookup:
                 self._remember_foreign(str(value))
 
     def _code(self, labels: tuple[str, ...]) -> int:
-        names = {label.strip().lower() for label in labels} - _UNLABELLED
+        names = {label.strip().lower() for label in labels} - UNLABELLED
         known = {self._code_of_label[name] for name in names if name in self._code_of_label}
         if len(known) == 1:
             return known.pop()

@@ -29,9 +29,7 @@ class Ground:
 
     def _allocate(self, size: int) -> None:
         self.origin, self.resolution = (0.0, 0.0), 2 * self.model.settings.map.resolution
-        cells = self.model.settings.footprint.cells
-        blank = self.model.describe(np.zeros((1, cells, cells), dtype=np.uint8), np.zeros((1, 3)))
-        self.places = np.zeros((size * size + 1, blank.description.shape[1]), dtype=np.float32)
+        self.places = np.zeros((size * size + 1, self.model.place_units), dtype=np.float32)
         """The description of each cell, row by row; the spare last row is for the caller."""
         self.calibrated = np.zeros((size, size), dtype=bool)
         """Whether the model has a leaf for the ground at each cell."""

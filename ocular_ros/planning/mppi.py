@@ -17,6 +17,7 @@ _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 """Of the action's range: fine samples polish the plan, and coarse ones find another."""
 _BRAKING_ROLLOUTS = 1 / 8
 _ELITE_SHARE = 0.03
+_RESERVE_STEPS = 10
 
 
 class Plan(NamedTuple):
@@ -49,6 +50,9 @@ class Mppi:
         braking = round(_BRAKING_ROLLOUTS * settings.samples)
         self._brake_from = np.full(settings.samples, settings.horizon)
         self._brake_from[-braking:] = np.linspace(1, settings.horizon - 1, braking)
+        # Later steps may use only part of the acceleration, or feedback would have none left.
+        shares = np.interp(np.arange(settings.horizon), (0, _RESERVE_STEPS), (1, 1 - settings.reserve))
+        self._largest = limits[1].min() * shares if rollouts.stepper.headingless else np.full(len(shares), np.inf)
         self.reset()
 
     def reset(self) -> None:
@@ -82,19 +86,18 @@ class Mppi:
     def _sample(self) -> Floats:
         count = self._settings.samples
         offset = self._rng.integers(self._bank.shape[2] - count)
-        round_limit = self._limits[1].min() if self._rollouts.stepper.headingless else math.inf
-        actions = _perturb(self._nominal, self._bank, offset, count, self._limits, round_limit)
+        actions = _perturb(self._nominal, self._bank, offset, count, self._limits, self._largest)
         actions[:, :, 0] = self._nominal
         # One rollout brakes at once, so that stopping is always among the choices.
         first_braking = np.argmin(self._brake_from)
-        actions[0, :, first_braking] = self._rollouts.braking_action(self._limits[1].min())
+        actions[0, :, first_braking] = self._rollouts.braking_action(self._largest[0])
         return actions
 
     def _score(
         self, actions: Floats, scene: Scene, brake_from: Ints | None
     ) -> tuple[Rollouts, Floats, Bools]:
         source = self._rollouts
-        rolled = source.rollout(actions, brake_from, self._limits[1].min())
+        rolled = source.rollout(actions, brake_from, self._largest)
         limits = speed_limits(source.ground_uncertainty, self._settings)
         steers = not source.stepper.headingless
         return rolled, *score(
@@ -114,7 +117,7 @@ def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: i
 
 @compiled
 def _perturb(
-    nominal: Floats, bank: Floats, offset: int, count: int, limits: Floats, round_limit: float
+    nominal: Floats, bank: Floats, offset: int, count: int, limits: Floats, largest: Floats
 ) -> Floats:
     steps, width = nominal.shape
     actions = np.empty((steps, width, count))
@@ -123,6 +126,7 @@ def _perturb(
             noise, low, high = bank[step, field, offset:], limits[0, field], limits[1, field]
             for n in range(count):
                 actions[step, field, n] = min(max(nominal[step, field] + noise[n], low), high)
+        round_limit = largest[step]
         if round_limit < np.inf:
             x, y = actions[step, 0], actions[step, 1]
             for n in range(count):

@@ -64,9 +64,7 @@ class CalibratedRollouts:
         self._growth = regions.radius2 * np.linalg.eigvalsh(spread[:, :2, :2])[:, -1]
 
     def _worst_scale_ratios(self) -> Floats:
-        motion_features = 2 * len(self.model.axes)
-        boxes = self.model.tree.boxes(motion_features + self._ground.places.shape[1])
-        low, high = boxes[:, 0, motion_features:], boxes[:, 1, motion_features:]
+        low, high = self.model.boxes[:, :, 2 * len(self.model.axes) :].transpose(1, 0, 2)
         same_ground = np.all((low[:, None] < high[None]) & (low[None] < high[:, None]), axis=2)
         worst = (same_ground * self.scales[:-1]).max(axis=1)
         return np.asarray(worst / worst.min())
@@ -89,11 +87,12 @@ class CalibratedRollouts:
         self.start = states_of(pose, np.array([odometry.twist]))
 
     def rollout(
-        self, actions: Floats, brake_from: Ints | None = None, braking_limit: float = 0.0
+        self, actions: Floats, brake_from: Ints | None = None, braking_limits: Floats | None = None
     ) -> Rollouts:
         """Roll out `actions` (H x m x N, float64), looking up the terrain at each predicted pose.
 
-        From step `brake_from[n]` on (at least 1), rollout n brakes, and its actions are overwritten.
+        From step `brake_from[n]` on (at least 1), rollout n brakes within each step's `braking_limits`,
+        and its actions are overwritten.
         """
         steps, width, count = actions.shape
         if width != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
@@ -113,7 +112,8 @@ class CalibratedRollouts:
             ground.calibrated,
             (*ground.origin, ground.resolution),
             np.full(count, steps) if brake_from is None else brake_from,
-            (_BRAKING_SHARE / self.model.dynamics.dt, braking_limit),
+            _BRAKING_SHARE / self.model.dynamics.dt,
+            np.zeros(steps) if braking_limits is None else braking_limits,
         )
         if len(self._tube):
             radius = _tube_radii(leaf, self._typical_scales, self._tube * self._widening)
@@ -181,7 +181,8 @@ def _roll_out(
     calibrated: Bools,
     frame: tuple[float, float, float],
     brake_from: Ints,
-    braking_law: tuple[float, float],
+    braking_gain: float,
+    braking_limits: Floats,
 ) -> tuple[Floats, Ints]:
     steps, _, count = actions.shape
     states, leaves = np.empty((steps, 7, count)), np.empty((steps, count), dtype=np.int64)
@@ -191,7 +192,7 @@ def _roll_out(
             if step >= brake_from[n]:
                 action[:, n] = 0.0
                 if stepper.headingless:
-                    _brake(state, action, n, braking_law)
+                    _brake(state, action, n, (braking_gain, braking_limits[step]))
         leaves[step] = advance(stepper, state, action, places, rows)
         states[step] = state
         rows = _rows_under(state, calibrated, frame)

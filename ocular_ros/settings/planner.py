@@ -11,12 +11,15 @@ class PlannerSettings(Group):
     stamped: bool = Field(False, description="Publish TwistStamped or AccelStamped.")
     robot_radius: float = Field(0.3, ge=0, le=5, description="Radius of the robot (m).")
     margin: float = Field(
-        0.2, ge=0, le=5, description="Room kept between a region and obstacles, for map error (m)."
+        0.35, ge=0, le=5, description="Room kept between a region and obstacles, for map error (m)."
     )
     max_speed: float = Field(2.0, gt=0, le=30, description="Speed limit (m/s).")
     max_turn_rate: float = Field(1.5, gt=0, le=10, description="Limit on a commanded ω (rad/s).")
     max_acceleration: float = Field(
         1.5, gt=0, le=30, description="Limit on a commanded acceleration (m/s²)."
+    )
+    reserve: float = Field(
+        0.3, ge=0, le=0.9, description="Share of the acceleration that plans leave for feedback."
     )
     creep_speed: float = Field(0.4, ge=0, le=5, description="Speed limit on unseen ground (m/s).")
     goal_tolerance: float = Field(0.3, gt=0, le=10, description="Distance that is arrival (m).")

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+# With a sourced ROS 2, use it and skip the community wheels.
+ifdef AMENT_PREFIX_PATH
+VENV_FLAGS = --system-site-packages
+ROS =
+else
+ROS = ros,
+endif
+
+.PHONY: demo test bench model
+
+demo: $(VENV)/.demo
+	$(BIN)/ocular demo
+
+test: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+bench: $(VENV)/.test
+	$(BIN)/python -m benchmarks
+
+# The shipped model: 100 simulated minutes on each of the two roads that the demo does not drive.
+model: $(VENV)/.test
+	rm -rf build/bags && mkdir -p build/bags
+	$(BIN)/ocular simulate --map icyMain --duration 6000 --seed 1 --out build/bags/icyMain
+	$(BIN)/ocular simulate --map icyMiddle --duration 6000 --seed 2 --out build/bags/icyMiddle
+	$(BIN)/ocular calibrate build/bags/icyMain build/bags/icyMiddle --config config/simulator.yaml --out models/icy_roads --force
+	rm -r build/bags models/icy_roads/report.html
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+
+$(VENV)/.demo: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$(ROS)test]"
+	touch $@
+
+$(VENV)/.test: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$(ROS)train,cluster,test,dev]"
+	touch $@ $(VENV)/.demo

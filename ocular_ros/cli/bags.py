@@ -1,0 +1,106 @@
+"""`ocular inspect` and `ocular replay`."""
+
+import contextlib
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ocular_ros.cli.terminal import print_table, progress_bar, track
+from ocular_ros.errors import OcularError
+
+if TYPE_CHECKING:
+    from ocular_ros.bags.survey import Survey
+
+BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder or storage file.")]
+_SETTINGS_COMMENT = """Written by `ocular inspect`. Give the classes their real names and check the obstacles.
+camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_static."""
+
+
+def inspect(
+    bag: BagArgument,
+    config: Annotated[Path | None, typer.Option(help="Settings to use; the rest are guessed.")] = None,
+    out: Annotated[Path, typer.Option(help="The settings file to write; the picture goes beside it.")] = Path("settings.yaml"),
+    force: Annotated[bool, typer.Option("--force", help="Replace those files if they are there.")] = False,
+) -> None:
+    """Show a bag's topics and faults, and write a picture and a settings file to start from."""
+    from ocular_ros.bags.reader import Bag
+    from ocular_ros.bags.survey import survey
+    from ocular_ros.settings import Settings
+    from ocular_ros.settings.file import load_settings, save_settings
+
+    given = load_settings(config) if config else Settings()
+    with Bag(bag) as opened, progress_bar("Reading", 1):
+        opened.check_whole()
+        found = survey(opened, given)
+    input_of = {topic: name for name, topic in found.extraction.topics.items()}
+    rows = [
+        (topic, typename, count, f"{count / opened.duration:.1f}" if opened.duration > 0.01 else "", input_of.get(topic, ""))
+        for topic, (typename, count) in sorted(opened.topics.items())
+    ]
+    print_table([("topic", "type", "messages", "Hz", "used as"), *rows])
+    _print_findings(found)
+    picture = out.with_suffix(".png")
+    if not force and (kept := [str(file) for file in (out, picture) if file.exists()]):
+        print(f"Kept the existing {' and '.join(kept)} and wrote nothing: use --force or --out.")
+    else:
+        save_settings(found.settings, out, _SETTINGS_COMMENT)
+        print(f"Settings: {out}")
+        _save_picture(found, picture)
+    if problems := found.extraction.problems:
+        raise OcularError("\n  - ".join([f"{bag} cannot be calibrated on yet:", *problems]))
+    print("No fault found. Next:", shlex.join(["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]))
+
+
+def replay(
+    bag: BagArgument,
+    rate: Annotated[float, typer.Option(min=0.01, max=1000, help="Speed, as a multiple of the recording's.")] = 1.0,
+    loop: Annotated[bool, typer.Option("--loop", help="Start again at the end, until Ctrl-C.")] = False,
+    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a first subscriber.")] = 5.0,
+) -> None:
+    """Publish a bag, where `ros2 bag play` is not installed."""
+    from ocular_ros.nodes.main import require_ros
+
+    require_ros()
+    from ocular_ros.nodes import replay as player
+
+    with contextlib.suppress(KeyboardInterrupt):
+        player.replay(bag, rate, loop, wait, track, lambda warning: print(warning, file=sys.stderr))
+
+
+def _print_findings(found: "Survey") -> None:
+    import numpy as np
+
+    from ocular_ros.calibration.novelty import KnownGround
+
+    settings, data, stream = found.settings, found.extraction.transitions, found.feed.stream
+    camera, names, seen = settings.camera, settings.classes.distinct, stream.mapper.census.sum(axis=0)
+    masks = found.feed.received["semantic_segmentation"]
+    print(f"Sync: {stream.mapper.frames} of {masks} masks were paired with depth and odometry")
+    print(f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}" if camera.xyz else "Mount: unknown")
+    shares = [
+        f"{name} {seen[code] / seen.sum():.0%}{' (obstacle)' if name in settings.classes.obstacles else ''}"
+        for code, name in enumerate(names, 1)
+        if seen[code]
+    ]
+    print(f"Classes seen: {', '.join(shares) or 'none'}")
+    if foreign := sorted(found.extraction.foreign_labels):
+        print(f"In the masks but not in the settings: {', '.join(foreign)}")
+    usable = np.count_nonzero((data.status == 0) & (KnownGround.anything(len(names)).status(data.footprint) == 0))
+    print(f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s ({settings.dynamics.model})")
+    for cause, count in found.extraction.dropped.items():
+        print(f"Dropped {count}: {cause}")
+
+
+def _save_picture(found: "Survey", path: Path) -> None:
+    from ocular_ros.report.charts import frame_picture
+
+    stream = found.feed.stream
+    if (frame := stream.mapper.last_frame) and stream.odometry:
+        mask = frame.mask.pixels
+        codes = stream.mapper.classes.codes(mask.reshape(-1, *mask.shape[2:]), frame.mask.rgb_channels)
+        depth, footprint = frame.depth.pixels * frame.depth.metres_per_unit, stream.footprint_at(stream.odometry)
+        path.write_bytes(frame_picture(depth, codes.reshape(mask.shape[:2]), footprint, found.settings.classes.distinct).data)
+        print(f"Picture: {path}")

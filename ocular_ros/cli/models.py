@@ -1,0 +1,108 @@
+"""`ocular calibrate` and `ocular evaluate`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ocular_ros.cli.terminal import DEFAULT_REPORT, ReportOption, SeedOption, finish, print_table, progress_bar
+from ocular_ros.errors import OcularError
+
+if TYPE_CHECKING:
+    from ocular_ros.calibration.transitions import Transitions
+    from ocular_ros.settings import Settings
+
+Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bag folders or storage files.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Read the bags on this Dask cluster, which must see the same paths.")
+]
+
+
+def calibrate(
+    bags: Bags,
+    config: Annotated[Path, typer.Option(help="The settings file; `ocular inspect` writes one.")],
+    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    method: Annotated[str, typer.Option(help="ocular-affine, ocular, or a baseline.")] = "ocular-affine",
+    seed: SeedOption = 0,
+    force: Annotated[bool, typer.Option("--force", help="Replace a model that is there.")] = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Calibrate a model from bags, and write its folder and report."""
+    from ocular_ros.calibration import evaluation, folder
+    from ocular_ros.calibration.fit import Calibration
+    from ocular_ros.calibration.methods import method_named
+    from ocular_ros.report.evaluation import CoverageBreakdown, data_needs, evaluation_page, reconstruction_section
+    from ocular_ros.settings.file import load_settings
+
+    if method_named(method).place == "position":
+        raise OcularError(f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`")
+    settings = load_settings(config)
+    folder.check_destination(out, force)
+    transitions, dropped = _read(bags, settings, scheduler)
+    with progress_bar("Calibrating", 1):
+        calibration = Calibration(transitions, settings, seed)
+        model = calibration.fit(method)
+    held_out = transitions[calibration.split.held_out]
+    breakdown = CoverageBreakdown(evaluation.evaluate(model, held_out), _names(bags))
+    examples = held_out.footprint[:: len(held_out) // 12 + 1]
+    page = evaluation_page(
+        f"ocular calibrate: {method}",
+        breakdown,
+        dropped,
+        "These are the held-out transitions that set the thresholds, so each leaf meets the target "
+        "by construction; run `ocular evaluate` on other bags for a test.",
+        [reconstruction_section(examples, calibration.reconstruct(examples))] if calibration.reconstruct else [],
+    )
+    provenance = {"bags": _names(bags), "transitions": len(transitions), "seed": seed}
+    folder.save(model, out, force=force, provenance=provenance, report=page.html())
+    print_table(breakdown.table())
+    print(page.verdict, *data_needs(model), f"Model: {out}", f"Report: {out / folder.REPORT}", sep="\n")
+
+
+def evaluate(
+    bags: Bags,
+    model: Annotated[Path, typer.Option(help="The model folder.")],
+    config: Annotated[Path | None, typer.Option(help="The settings of the robot that recorded the bags.")] = None,
+    predictions: Annotated[Path | None, typer.Option(help="Write every prediction to this .npz file.")] = None,
+    report: ReportOption = DEFAULT_REPORT,
+    scheduler: Scheduler = None,
+) -> None:
+    """Measure the coverage and volume of a model as stored, with no adaptation."""
+    from ocular_ros.calibration import evaluation, folder
+    from ocular_ros.report.evaluation import CoverageBreakdown, evaluation_page
+    from ocular_ros.report.page import check_report_path
+    from ocular_ros.settings import Settings
+    from ocular_ros.settings.file import load_settings
+
+    check_report_path(report)
+    stored = folder.load(model)
+    settings = (load_settings(config) if config else Settings()).bound_to(stored.settings)
+    stored = stored.at(settings.alpha, settings.confidence)
+    transitions, dropped = _read(bags, settings, scheduler)
+    result = evaluation.evaluate(stored, transitions)
+    if predictions:
+        result.save_predictions(predictions)
+    breakdown = CoverageBreakdown(result, _names(bags))
+    print_table(breakdown.table())
+    finish(evaluation_page(f"ocular evaluate: {stored.method}", breakdown, dropped), report)
+
+
+def _read(bags: list[Path], settings: "Settings", scheduler: str | None) -> tuple["Transitions", Counter[str]]:
+    from ocular_ros.bags.extract import extract_all
+    from ocular_ros.calibration.transitions import Transitions
+
+    with progress_bar("Reading bags", len(bags)) as advance:
+        extractions = extract_all(bags, settings, advance, scheduler)
+    dropped = sum((each.dropped for each in extractions), Counter[str]())
+    for cause, count in dropped.items():
+        print(f"Dropped {count}: {cause}")
+    if foreign := sorted(set[str]().union(*(each.foreign_labels for each in extractions))):
+        print(f"In the masks but not in the settings, so never calibrated: {', '.join(foreign)}")
+    return Transitions.join([each.transitions for each in extractions]), dropped
+
+
+def _names(bags: list[Path]) -> list[str]:
+    """Short names that still tell the bags apart."""
+    names = [bag.resolve().name for bag in bags]
+    return [f"{name} ({k})" if names.count(name) > 1 else name for k, name in enumerate(names, 1)]

@@ -1,0 +1,7 @@
+"""`python -m ocular_ros.nodes calibrator|planner|simulator [--ros-args ...]`."""
+
+import sys
+
+from ocular_ros.nodes import main
+
+sys.exit(getattr(main, sys.argv.pop(1))())

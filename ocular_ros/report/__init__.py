@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, each opening with a plain verdict."""

@@ -1,0 +1,107 @@
+"""Charts of coverage, footprints and frames."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.patches import Patch
+
+from ocular_ros.arrays import Array, ClassCodes, Floats
+from ocular_ros.perception.classes import FOREIGN, UNKNOWN
+from ocular_ros.report.page import Picture
+
+BLUE, RED, GREY = "#2563b0", "#b3261e", "#8a93a3"
+# A class or a bag may have a dollar sign in its name.
+matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
+
+_PALETTE = matplotlib.colormaps["tab10"]((np.arange(256) - 1) % 10, bytes=True)[:, :3]
+_PALETTE[UNKNOWN], _PALETTE[FOREIGN] = (225, 225, 225), (0, 0, 0)
+
+
+class Interval(NamedTuple):
+    """A share and the limits within which it is known."""
+
+    value: float
+    low: float
+    high: float
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure of that size in inches."""
+    return Figure(figsize=(width, height), dpi=100, layout="constrained")
+
+
+def picture_of(figure: Figure) -> Picture:
+    """The figure as PNG."""
+    figure.savefig(file := io.BytesIO(), format="png")
+    return Picture(file.getvalue())
+
+
+def coverage_chart(intervals: Mapping[str, Interval], target: float) -> Picture:
+    """One dot and interval for each name; red where the whole interval is under `target`."""
+    figure = new_figure(9, 0.8 + 0.27 * len(intervals))
+    axes = figure.subplots()
+    for row, each in enumerate(intervals.values()):
+        colour = RED if each.high < target else BLUE
+        axes.plot([100 * each.low, 100 * each.high], [row, row], color=colour)
+        axes.plot(100 * each.value, row, "o", color=colour)
+    axes.axvline(100 * target, color=GREY, linestyle="--")
+    axes.set_yticks(range(len(intervals)), [name[:60] for name in intervals])
+    axes.set(xlabel="coverage (%); the dashed line is the target", ylim=(len(intervals) - 0.5, -0.5))
+    return picture_of(figure)
+
+
+def alpha_chart(targets: Floats, curves: Mapping[str, Sequence[float]]) -> Picture:
+    """Measured against promised coverage."""
+    figure = new_figure(6, 4)
+    axes = figure.subplots()
+    axes.plot(100 * targets, 100 * targets, color=GREY, linestyle="--", label="target")
+    for (name, curve), colour in zip(curves.items(), (BLUE, RED), strict=False):
+        axes.plot(100 * targets, 100 * np.array(curve), "o-", color=colour, label=name)
+    axes.set(xlabel="1 − α (%)", ylabel="coverage (%)")
+    axes.legend(frameon=False)
+    return picture_of(figure)
+
+
+def footprint_strip(footprints: ClassCodes) -> Picture:
+    """Footprints side by side, each with the robot facing up."""
+    gap = ((0, 0), (0, 2), (0, 0))
+    tiles = [np.pad(_facing_up(each), gap, constant_values=255) for each in footprints]
+    imsave(file := io.BytesIO(), np.hstack(tiles), format="png")
+    return Picture(file.getvalue())
+
+
+def class_legend(names: Sequence[str]) -> Picture:
+    """The colours that footprints are drawn in."""
+    figure = new_figure(9, 0.3 * (1 + (len(names) + 1) // 6))
+    _add_legend(figure, names)
+    return picture_of(figure)
+
+
+def frame_picture(depth: Floats, mask: Array, footprint: ClassCodes, names: Sequence[str]) -> Picture:
+    """A depth image (m), its mask as class codes, and the footprint at that moment."""
+    figure = new_figure(12, 4)
+    left, middle, right = figure.subplots(1, 3, width_ratios=(4, 4, 3))
+    figure.colorbar(left.imshow(np.where(depth > 0, depth, np.nan), vmin=0, vmax=8), label="m", shrink=0.7)
+    middle.imshow(_PALETTE[mask], interpolation="nearest")
+    right.imshow(_facing_up(footprint), interpolation="nearest")
+    right.plot(*np.subtract(footprint.shape, 1) / 2, "k^")
+    for axes, title in ((left, "depth"), (middle, "mask"), (right, "footprint")):
+        axes.set_title(title)
+        axes.set_axis_off()
+    _add_legend(figure, names)
+    return picture_of(figure)
+
+
+def _facing_up(footprint: ClassCodes) -> Array:
+    return np.asarray(_PALETTE[footprint.T[::-1, ::-1]])
+
+
+def _add_legend(figure: Figure, names: Sequence[str]) -> None:
+    labels = {**dict(enumerate(names, 1)), UNKNOWN: "unknown", FOREIGN: "not a class"}
+    patches = [Patch(color=tuple(_PALETTE[code] / 255)) for code in labels]
+    figure.legend(patches, [name[:24] for name in labels.values()], loc="outside lower left", ncols=6, frameon=False)

@@ -1,0 +1,111 @@
+"""The tables and reports of `ocular reproduce`, beside the paper's figures."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ocular_ros.report.charts import Interval, coverage_chart
+from ocular_ros.report.page import Page, Picture, Section
+
+Row = Mapping[str, Any]
+OURS = ("ocular", "ocular-affine")
+_ROADS = ("icySide", "icyMain", "icyMiddle")
+
+# Marques and Berenson (2026), from the project page: ID / OOD coverage, then ID / OOD volume.
+_PAPER_COVERAGE = {
+    "nocp": ("90.0 / 56.7; 1.00 / 0.28",) * 3,
+    "split": ("99.5 / 89.6; 3.73 / 1.03", "100.0 / 98.4; 8.68 / 2.40", "99.1 / 85.9; 3.07 / 0.85"),
+    "lucca": ("91.1 / 91.5; 1.08 / 1.13", "90.1 / 91.4; 1.02 / 1.10", "90.1 / 90.9; 1.02 / 1.13"),
+    "ocular": ("91.5 / 90.1; 1.03 / 1.02", "90.4 / 90.1; 1.02 / 1.02", "91.1 / 90.6; 1.06 / 1.06"),
+}
+_PAPER_PLANNING = {
+    "nocp": ("0%",) * 3,
+    "split": ("0%",) * 3,
+    "lucca": ("100%; 401 ± 21", "100%; 518 ± 10", "100%; 302 ± 9"),
+    "ocular": ("100%; 239 ± 7", "100%; 303 ± 6", "100%; 295 ± 12"),
+}
+_PAPER_PLANAR = {"nocp": ("33%", "0%", "7%", "0%"), "split": ("0%",) * 4, "lucca": ("100%",) * 4, "ocular": ("100%",) * 4}
+
+
+def coverage_table(rows: Sequence[Row]) -> list[list[str]]:
+    """One line for each method and map, under a header."""
+    table = [["method", "map", "coverage ID", "coverage OOD", "volume ID", "volume OOD", "paper"]]
+    cells = {(row["method"], row["map"], row["region"]): row for row in rows}
+    for method in dict.fromkeys(row["method"] for row in rows):
+        for name in dict.fromkeys(row["map"] for row in rows):
+            pair = [cells[method, name, region] for region in ("ID", "OOD")]
+            line = [f"{row['coverage']:.1f} ± {row['coverage_std']:.1f}" for row in pair]
+            line += [f"{row['volume']:.2f} ± {row['volume_std']:.2f}" for row in pair]
+            if "coverage_gravel" in pair[1]:
+                line[1] += f" (ice {pair[1]['coverage_ice']:.1f}, gravel {pair[1]['coverage_gravel']:.1f})"
+            table.append([method, name, *line, _paper(_PAPER_COVERAGE, pair[0])])
+    return _without_empty_columns(table)
+
+
+def coverage_page(rows: Sequence[Row]) -> Page:
+    """The report of `reproduce coverage`."""
+    ours = [row for row in rows if row["method"] in OURS]
+    lowest = min(ours, key=lambda row: row["coverage"])
+    verdict = (
+        f"On maps that they never saw, ocular and ocular-affine cover at least {lowest['coverage']:.1f}% "
+        f"({lowest['method']}, {lowest['map']}, {lowest['region']}); the target is 90%."
+    )
+    intervals = {
+        f"{row['method']}, {row['map']}, {row['region']}": Interval(
+            *((row["coverage"] + side * row["coverage_std"]) / 100 for side in (0, -1, 1))
+        )
+        for row in ours
+    }
+    note = (
+        "Mean and standard deviation over calibration seeds. ID is asphalt and OOD is the rest. Volume is the "
+        "median ratio to an oracle that scales the model's own Gaussian just enough. The paper's column is "
+        "ID / OOD coverage; ID / OOD volume, from its own simulator."
+    )
+    sections = [Section("Our methods", picture=coverage_chart(intervals, 0.9)), Section("Every method", note, table=coverage_table(rows))]
+    return Page(f"ocular reproduce coverage: {rows[0]['suite']}", verdict, lowest["coverage"] >= 90, sections)
+
+
+def planning_table(rows: Sequence[Row]) -> list[list[str]]:
+    """One line for each method and map, under a header."""
+    table = [["method", "map", "success", "collisions", "time-outs", "steps", "paper"]]
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    for row in sorted(rows, key=lambda each: methods.index(each["method"])):
+        shares = [f"{row[name]:.0f}%" for name in ("success", "collision", "timeout")]
+        steps = "none" if row["steps"] is None else f"{row['steps']:.0f} ± {row['steps_std']:.0f}"
+        paper = _paper(_PAPER_PLANNING, row)
+        if row["suite"] == "planar" and row["method"] in _PAPER_PLANAR:
+            paper = _PAPER_PLANAR[row["method"]]["SLHU".index(row["map"])]
+        table.append([row["method"], row["map"], *shares, steps, paper])
+    return _without_empty_columns(table)
+
+
+def tube_table(rows: Sequence[Row]) -> list[list[str]]:
+    """Closed-loop coverage of the tube by horizon step, one line for each map."""
+    tubes = {row["map"]: {k[5:]: v for k, v in row.items() if k.startswith("tube_")} for row in rows if "tube_1" in row}
+    steps = list(next(iter(tubes.values()), {}))
+    return [["map", *steps], *([name, *(f"{share:.1f}" for share in tube.values())] for name, tube in tubes.items())]
+
+
+def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
+    """The report of `reproduce planning`."""
+    worst: dict[str, float] = {}
+    for row in rows:
+        if row["method"] in OURS:
+            worst[row["method"]] = min(worst.get(row["method"], 100), row["success"])
+    figures = " and ".join(f"{method} in {share:.0f}%" for method, share in worst.items())
+    note = "ocular-affine, in closed loop: the share of rollouts of the executed actions whose tube held the robot at each step."
+    sections = [
+        Section("The first trial of each", picture=animation),
+        Section("Every method", "One planner and one set of weights serve all. Steps are of the successes.", table=planning_table(rows)),
+        Section("Tube coverage by horizon step (%)", note, table=tube_table(rows)),
+    ]
+    verdict = f"On its worst unseen map, the robot arrived with {figures} of the trials."
+    return Page(f"ocular reproduce planning: {rows[0]['suite']}", verdict, min(worst.values()) >= 99, sections)
+
+
+def _paper(figures: Mapping[str, tuple[str, ...]], row: Row) -> str:
+    known = row["suite"] == "camera" and row["method"] in figures
+    return figures[row["method"]][_ROADS.index(row["map"])] if known else ""
+
+
+def _without_empty_columns(table: list[list[str]]) -> list[list[str]]:
+    return table if any(line[-1] for line in table[1:]) else [line[:-1] for line in table]

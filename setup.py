@@ -1,0 +1,91 @@
+"""An ament_python package that pip can install too."""
+
+import os
+import sys
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "ocular_ros"
+HERE = Path(__file__).parent
+ROS_WHEELS = {
+    "rclpy[fastrtps]": "7.1.6",
+    **dict.fromkeys(("sensor-msgs", "nav-msgs", "diagnostic-msgs", "visualization-msgs"), "5.3.6"),
+}
+
+
+def shared(folder: str, pattern: str = "*.*") -> tuple[str, list[str]]:
+    """A folder's files, for installing under share/."""
+    files = sorted(f"{folder}/{file.name}" for file in (HERE / folder).glob(pattern))
+    return f"share/{NAME}/{folder}", files
+
+
+# `ros2 run` looks for executables in lib/<package>, and pip users expect them on PATH. A setup.cfg
+# could say only one of the two, so choose here: pip builds wheels, and colcon never does.
+for_colcon = {"install", "develop"} & set(sys.argv) and "bdist_wheel" not in sys.argv
+scripts = f"$base{os.sep}lib{os.sep}{NAME}"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Calibrated next-state Gaussians for ROS 2, from depth and semantic images",
+    license="Apache-2.0",
+    maintainer="The ocular_ros maintainers",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed", "report/template.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("launch", "*.py"),
+        shared("isaac", "*.py"),
+        shared("config"),
+        shared("models/icy_roads"),
+    ],
+    install_requires=[
+        "numpy>=1.23.5",
+        "scipy>=1.10",
+        "numba>=0.59",
+        "onnxruntime>=1.17",
+        "scikit-learn>=1.3",
+        "rosbags>=0.11.9",
+        'backports.zstd; python_version < "3.14"',
+        "opencv-python-headless>=4.8",
+        "pydantic>=2.6",
+        "ruamel.yaml>=0.18",
+        "typer>=0.16",
+        "rich>=13",
+        "matplotlib>=3.7",
+        "pillow>=9.1",
+        "jinja2>=3.1",
+        "joblib>=1.4",
+    ],
+    extras_require={
+        "ros": [f"ros-jazzy-{name}=={version}" for name, version in ROS_WHEELS.items()],
+        "train": ["torch>=2.5,<2.14", "onnx>=1.15"],
+        "cluster": ["dask[distributed]>=2024.1"],
+        "test": ["pytest<9"],
+        "dev": [
+            "torch==2.13.0",
+            "crepes",
+            "hypothesis",
+            "import-linter",
+            "mapie>=1",
+            "mypy",
+            "psutil",
+            "pytest-xdist",
+            "pytorch-mppi",
+            "ruff",
+            "usd-core",
+        ],
+    },
+    entry_points={
+        "console_scripts": [
+            "ocular = ocular_ros.cli:main",
+            "ocular_calibrator = ocular_ros.nodes.main:calibrator",
+            "ocular_planner = ocular_ros.nodes.main:planner",
+            "ocular_simulator = ocular_ros.nodes.main:simulator",
+        ]
+    },
+    options={"install": {"install_scripts": scripts}, "develop": {"script_dir": scripts}} if for_colcon else {},
+)
