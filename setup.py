@@ -87,5 +87,7 @@ setup(
             "ocular_simulator = ocular_ros.nodes.main:simulator",
         ]
     },
-    options={"install": {"install_scripts": scripts}, "develop": {"script_dir": scripts}} if for_colcon else {},
+    options={"install": {"install_scripts": scripts}, "develop": {"script_dir": scripts}}
+    if for_colcon
+    else {},
 )

@@ -34,7 +34,9 @@ class Extraction:
     """Missing inputs and faults. A bag that has any must not be calibrated on."""
 
 
-def read_bag(bag: Bag, settings: Settings, progress: Progress | None = None) -> tuple[Extraction, Feed]:
+def read_bag(
+    bag: Bag, settings: Settings, progress: Progress | None = None
+) -> tuple[Extraction, Feed]:
     """Run an open bag through the stream, with whatever inputs it has."""
     recorder = Recorder(settings)
     feed = Feed(Stream(settings, on_transition=recorder.add))
@@ -86,7 +88,9 @@ def extract_all(
     for each in extractions:
         content = each.transitions.stamp.tobytes() + each.transitions.outcome.tobytes()
         if content and content in first_with:
-            raise OcularError(f"{first_with[content]} and {each.path} are one recording: give it once")
+            raise OcularError(
+                f"{first_with[content]} and {each.path} are one recording: give it once"
+            )
         first_with[content] = each.path
     return extractions
 

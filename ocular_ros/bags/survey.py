@@ -55,7 +55,9 @@ def survey(bag: Bag, given: Settings) -> Survey:
         for name, numbers in (("xyz", mapper.mount[:3, 3]), ("rpy", rpy)):
             guessed[f"camera.{name}"] = (numbers.round(6) + 0.0).tolist()
     raised = mapper.census[1] > _RAISED_SHARE_OF_AN_OBSTACLE * mapper.census.sum(axis=0)
-    guessed["classes.obstacles"] = [name for code, name in enumerate(settings.classes.distinct, 1) if raised[code]]
+    guessed["classes.obstacles"] = [
+        name for code, name in enumerate(settings.classes.distinct, 1) if raised[code]
+    ]
     return Survey(parse_settings(guessed | values), extraction, feed)
 
 
@@ -81,7 +83,10 @@ def _classes(bag: Bag, topics: dict[str, str]) -> dict[str, Any]:
         ids = sorted({value[-1] for value in found}) or [1]
         return {"classes.names": [f"class_{each}" for each in ids], "classes.ids": ids}
     colours = [bytes(value).hex() for value in found]
-    return {"classes.names": [f"class_{each}" for each in colours], "classes.colors": [f"#{each}" for each in colours]}
+    return {
+        "classes.names": [f"class_{each}" for each in colours],
+        "classes.colors": [f"#{each}" for each in colours],
+    }
 
 
 def _label_names(bag: Bag, topic: str | None) -> list[str]:

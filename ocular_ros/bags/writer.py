@@ -12,7 +12,10 @@ from ocular_ros.messages.cdr import TYPESTORE, encode
 
 
 def write_bag(
-    path: Path, messages: Iterable[tuple[str, int, Any]], storage: str = "mcap", compress: bool = True
+    path: Path,
+    messages: Iterable[tuple[str, int, Any]],
+    storage: str = "mcap",
+    compress: bool = True,
 ) -> None:
     """Write (topic, log time in ns, message) triples to a new folder, as `mcap` or `sqlite3`.
 
@@ -30,5 +33,7 @@ def write_bag(
         for topic, log_time, message in messages:
             if topic not in connections:
                 name = "/" + topic.lstrip("/")
-                connections[topic] = writer.add_connection(name, message.__msgtype__, typestore=TYPESTORE)
+                connections[topic] = writer.add_connection(
+                    name, message.__msgtype__, typestore=TYPESTORE
+                )
             writer.write(connections[topic], log_time, encode(message))

@@ -105,7 +105,9 @@ def train_autoencoder(
             torch.manual_seed(seed)
             encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
             images = torch.tensor(footprints)
-            decoder = _train(encoder, images, _standardised(motion), _standardised(residual), classes)
+            decoder = _train(
+                encoder, images, _standardised(motion), _standardised(residual), classes
+            )
     finally:
         torch.set_num_threads(threads)
 

@@ -27,18 +27,24 @@ class LeafGaussian(NamedTuple):
     def log_volumes(self, regressors: Floats, residual: Floats) -> Floats:
         """For each residual, the log volume of the smallest region that holds it, less a constant."""
         log_radii2 = np.log(self.scores2(regressors, residual) + 1e-12)
-        return np.asarray((np.linalg.slogdet(self.covariance)[1] + residual.shape[1] * log_radii2) / 2)
+        return np.asarray(
+            (np.linalg.slogdet(self.covariance)[1] + residual.shape[1] * log_radii2) / 2
+        )
 
 
 class LeafFitter:
     """Fits leaves. Without `corrects` only the size of the model's own Gaussian is fitted."""
 
-    def __init__(self, regressors: Floats, residual: Floats, nominal: Floats, corrects: bool) -> None:
+    def __init__(
+        self, regressors: Floats, residual: Floats, nominal: Floats, corrects: bool
+    ) -> None:
         self.corrects = corrects
         self._nominal = nominal
         spread = regressors.var(axis=0)
         # A regressor that never varies gets no weight; the last one is the constant.
-        self._ridge = np.diag(np.append(np.where(spread > 1e-12, _RIDGE_ROWS * spread, 1e6)[:-1], 0))
+        self._ridge = np.diag(
+            np.append(np.where(spread > 1e-12, _RIDGE_ROWS * spread, 1e6)[:-1], 0)
+        )
         # No direction collapses, even where odometry repeats a value exactly.
         self._floor = np.diag(_FLOOR * (residual.var(axis=0) + _FLOOR * np.diag(nominal)))
         self._prior = np.zeros((residual.shape[1], regressors.shape[1]))

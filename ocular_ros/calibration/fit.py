@@ -74,7 +74,13 @@ class Calibration:
             partition = self._partition(method, features, terrain, usable)
         leaves = self._leaves(method, partition, find_leaves(partition.tree, features), usable)
         model = Model(
-            self.settings, name, encoder, partition.tree, leaves, known, estimator=partition.estimator
+            self.settings,
+            name,
+            encoder,
+            partition.tree,
+            leaves,
+            known,
+            estimator=partition.estimator,
         )
         if method.corrects:
             model = replace(model, tube=calibrate_tube(model, data, self.split, places, usable))
@@ -118,7 +124,9 @@ class Calibration:
             # One at a time, rarest first: it may be all that kept the others from being parted.
             driven.remove(min(left_out, key=lambda code: counts[code]))
 
-    def _partition(self, method: Method, features: Floats, terrain: Ints, usable: Bools) -> Partition:
+    def _partition(
+        self, method: Method, features: Floats, terrain: Ints, usable: Bools
+    ) -> Partition:
         self._require_enough(usable)
         rows = usable & self.split.partition
         columns = (features, self._regressors, self._residual, self.split.block, terrain)
@@ -126,7 +134,9 @@ class Calibration:
         partitioner = Partitioner(
             chosen,
             features[usable & self.split.held_out],
-            LeafFitter(chosen.regressors, chosen.residual, self.dynamics.covariance, method.corrects),
+            LeafFitter(
+                chosen.regressors, chosen.residual, self.dynamics.covariance, method.corrects
+            ),
             self.settings.alpha,
             self.settings.confidence,
         )
@@ -134,7 +144,9 @@ class Calibration:
         self._require_enough(usable, min(leaf.design_effect for leaf in partition.leaves))
         return partition
 
-    def _leaves(self, method: Method, partition: Partition, leaf_of: Ints, usable: Bools) -> list[Leaf]:
+    def _leaves(
+        self, method: Method, partition: Partition, leaf_of: Ints, usable: Bools
+    ) -> list[Leaf]:
         motion = self._regressors[:, :-1]
         margin = _RANGE_MARGIN * np.ptp(motion[usable], axis=0) + _SMALLEST_MARGIN
         leaves = []
@@ -151,12 +163,16 @@ class Calibration:
             gain = self.dynamics.gain + correction
             typical = float(fitted.gaussian.covariance[0, 0] / shape[0, 0])
             effect = fitted.design_effect
-            leaves.append(Leaf(gain, shape, np.sort(scores2), effect, bounds, fitted.terrain, typical))
+            leaves.append(
+                Leaf(gain, shape, np.sort(scores2), effect, bounds, fitted.terrain, typical)
+            )
         return leaves
 
     def _require_enough(self, usable: Bools, design_effect: float = 1.0) -> None:
         alpha, confidence = self.settings.alpha, self.settings.confidence
-        needed = max(smallest_leaf(alpha, confidence), scores_needed(alpha, confidence, design_effect))
+        needed = max(
+            smallest_leaf(alpha, confidence), scores_needed(alpha, confidence, design_effect)
+        )
         have = min(np.count_nonzero(usable & side) for side in self.split[1:])
         if have >= needed:
             return

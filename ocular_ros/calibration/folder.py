@@ -36,7 +36,9 @@ def check_destination(path: Path, force: bool) -> None:
     if not (path / MANIFEST).is_file():
         raise OcularError(f"{path} exists and is not a model folder: choose another")
     if not force:
-        raise OcularError(f"{path} already holds a model: replace it with --force, or choose another")
+        raise OcularError(
+            f"{path} already holds a model: replace it with --force, or choose another"
+        )
 
 
 def save(

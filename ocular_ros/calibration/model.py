@@ -92,7 +92,9 @@ class Model:
     @cached_property
     def fingerprint(self) -> int:
         """A checksum by which a planner can tell that the calibrator runs the same model."""
-        return zlib.crc32(b"".join(leaf.gain.tobytes() + leaf.scores2.tobytes() for leaf in self.leaves))
+        return zlib.crc32(
+            b"".join(leaf.gain.tobytes() + leaf.scores2.tobytes() for leaf in self.leaves)
+        )
 
     def at(self, alpha: float, confidence: float | None = None) -> "Model":
         """This model at another alpha, from the held-out scores that it keeps.
@@ -120,7 +122,9 @@ class Model:
     ) -> Gaussians:
         """The Gaussians for N `places` and rows of `regressors`; a nonzero `status` falls back."""
         leaves = find_leaves(self.tree, build_features(self.axes, motion, places.description))
-        return answer(self.regions, motion, leaves, np.where(status, status, places.status), widening)
+        return answer(
+            self.regions, motion, leaves, np.where(status, status, places.status), widening
+        )
 
     def predict(self, twist: ArrayLike, action: ArrayLike, footprint: ArrayLike) -> Gaussians:
         """The calibrated next-state Gaussians for a batch, shaped as in `Transitions`.

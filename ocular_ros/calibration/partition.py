@@ -149,7 +149,9 @@ class Partitioner:
         leaf = FittedLeaf(node, gaussian, effect, int(np.bincount(terrain).argmax()))
         blocks, numbered = np.unique(block, return_inverse=True)
         # Room to halve alpha on a running node.
-        if len(blocks) < _FOLDS or held_out < scores_needed(self.alpha / 2, self.confidence, effect):
+        if len(blocks) < _FOLDS or held_out < scores_needed(
+            self.alpha / 2, self.confidence, effect
+        ):
             return math.inf, leaf
         log_volumes = []
         for fold in range(_FOLDS):

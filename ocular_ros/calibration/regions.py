@@ -101,7 +101,10 @@ def calibrated_scales(leaves: list[Leaf], alpha: float, confidence: float) -> Fl
 
 def build_regions(leaves: list[Leaf], scales: Floats, alpha: float) -> Regions:
     """Stack the leaves, and shape the fallback after their sizes and their disagreement."""
-    gains, shapes = np.array([leaf.gain for leaf in leaves]), np.array([leaf.shape for leaf in leaves])
+    gains, shapes = (
+        np.array([leaf.gain for leaf in leaves]),
+        np.array([leaf.shape for leaf in leaves]),
+    )
     bounds = np.array([leaf.bounds for leaf in leaves])
     radius2 = region_radius2(shapes.shape[1], alpha)
     covariances = scales[:, None, None] * shapes
@@ -159,7 +162,10 @@ def _answer(
     for n in range(count):
         leaf, row = leaves[n], regressors[n]
         for column in range(bounds.shape[2]):
-            if status[n] == 0 and not bounds[leaf, 0, column] <= row[column] <= bounds[leaf, 1, column]:
+            if (
+                status[n] == 0
+                and not bounds[leaf, 0, column] <= row[column] <= bounds[leaf, 1, column]
+            ):
                 status[n] = _NOVEL_INPUT
         if status[n] >= _FIRST_FALLBACK:
             leaf = leaves[n] = -1

@@ -53,7 +53,9 @@ class Stepper(NamedTuple):
 def position_errors(states: Floats, poses: Floats) -> Floats:
     """Where `poses` (N x 3) lie in the body frames of `states` (7 x N), as N x 2."""
     east, north = poses[:, :2].T - states[:2]
-    return np.stack([states[2] * east + states[3] * north, states[2] * north - states[3] * east], axis=1)
+    return np.stack(
+        [states[2] * east + states[3] * north, states[2] * north - states[3] * east], axis=1
+    )
 
 
 def states_of(poses: Floats, twists: Floats) -> Floats:
@@ -111,5 +113,8 @@ def advance(stepper: Stepper, states: Floats, actions: Floats, places: Floats, r
             states[4, n], states[5, n] = speed, 0.0
         else:
             turn_cos, turn_sin = 1.0, 0.0
-        states[2, n], states[3, n] = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
+        states[2, n], states[3, n] = (
+            cos * turn_cos - sin * turn_sin,
+            sin * turn_cos + cos * turn_sin,
+        )
     return leaves

@@ -59,7 +59,9 @@ class Transitions:
         if np.asarray(stamp).dtype.kind not in "iu":
             raise OcularError("stamp must be integer nanoseconds")
         try:
-            stamps, statuses = (np.broadcast_to(each, count).astype(np.int64) for each in (stamp, status))
+            stamps, statuses = (
+                np.broadcast_to(each, count).astype(np.int64) for each in (stamp, status)
+            )
             runs = np.unique(np.broadcast_to(run, count), return_inverse=True)[1]
             poses = np.broadcast_to(pose, (count, 3)).astype(float)
         except ValueError as error:
@@ -70,8 +72,12 @@ class Transitions:
     def join(cls, parts: Sequence["Transitions"]) -> "Transitions":
         """Concatenate `parts`, keeping their runs apart."""
         firsts = np.cumsum([0, *(part.run.max(initial=0) + 1 for part in parts)])
-        parts = [replace(part, run=part.run + first) for part, first in zip(parts, firsts, strict=False)]
-        return cls(*(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls)))
+        parts = [
+            replace(part, run=part.run + first) for part, first in zip(parts, firsts, strict=False)
+        ]
+        return cls(
+            *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls))
+        )
 
     def __len__(self) -> int:
         return len(self.twist)

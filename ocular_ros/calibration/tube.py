@@ -56,7 +56,9 @@ def window_errors(
         actions = stepper.actions_of(data.action[row], data.pose[row])
         scale_sum += scales[advance(stepper, states, actions, places, under)]
         row = after[row]
-        yield WindowErrors(start, position_errors(states, data.pose[row]) / np.sqrt(scale_sum / step)[:, None])
+        yield WindowErrors(
+            start, position_errors(states, data.pose[row]) / np.sqrt(scale_sum / step)[:, None]
+        )
 
 
 def calibrate_tube(
@@ -90,7 +92,9 @@ def tube_thresholds2(model: Model) -> Floats:
     thresholds = []
     for step in model.tube:
         levels = model.settings.alpha, model.settings.confidence
-        if (threshold := conformal_threshold(step.scores2, *levels, step.design_effect)) == math.inf:
+        if (
+            threshold := conformal_threshold(step.scores2, *levels, step.design_effect)
+        ) == math.inf:
             break
         thresholds.append(threshold)
     return np.array(thresholds)

@@ -14,7 +14,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (simulation.demo, simulation.simulate, bags.inspect, models.calibrate, models.evaluate, bags.replay):
+for command in (
+    simulation.demo,
+    simulation.simulate,
+    bags.inspect,
+    models.calibrate,
+    models.evaluate,
+    bags.replay,
+):
     app.command()(command)
 app.add_typer(simulation.reproduce, name="reproduce")
 

@@ -21,9 +21,15 @@ camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_
 
 def inspect(
     bag: BagArgument,
-    config: Annotated[Path | None, typer.Option(help="Settings to use; the rest are guessed.")] = None,
-    out: Annotated[Path, typer.Option(help="The settings file to write; the picture goes beside it.")] = Path("settings.yaml"),
-    force: Annotated[bool, typer.Option("--force", help="Replace those files if they are there.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(help="Settings to use; the rest are guessed.")
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(help="The settings file to write; the picture goes beside it.")
+    ] = Path("settings.yaml"),
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace those files if they are there.")
+    ] = False,
 ) -> None:
     """Show a bag's topics and faults, and write a picture and a settings file to start from."""
     from ocular_ros.bags.reader import Bag
@@ -37,7 +43,13 @@ def inspect(
         found = survey(opened, given)
     input_of = {topic: name for name, topic in found.extraction.topics.items()}
     rows = [
-        (topic, typename, count, f"{count / opened.duration:.1f}" if opened.duration > 0.01 else "", input_of.get(topic, ""))
+        (
+            topic,
+            typename,
+            count,
+            f"{count / opened.duration:.1f}" if opened.duration > 0.01 else "",
+            input_of.get(topic, ""),
+        )
         for topic, (typename, count) in sorted(opened.topics.items())
     ]
     print_table([("topic", "type", "messages", "Hz", "used as"), *rows])
@@ -51,14 +63,23 @@ def inspect(
         _save_picture(found, picture)
     if problems := found.extraction.problems:
         raise OcularError("\n  - ".join([f"{bag} cannot be calibrated on yet:", *problems]))
-    print("No fault found. Next:", shlex.join(["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]))
+    print(
+        "No fault found. Next:",
+        shlex.join(["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]),
+    )
 
 
 def replay(
     bag: BagArgument,
-    rate: Annotated[float, typer.Option(min=0.01, max=1000, help="Speed, as a multiple of the recording's.")] = 1.0,
-    loop: Annotated[bool, typer.Option("--loop", help="Start again at the end, until Ctrl-C.")] = False,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a first subscriber.")] = 5.0,
+    rate: Annotated[
+        float, typer.Option(min=0.01, max=1000, help="Speed, as a multiple of the recording's.")
+    ] = 1.0,
+    loop: Annotated[
+        bool, typer.Option("--loop", help="Start again at the end, until Ctrl-C.")
+    ] = False,
+    wait: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait for a first subscriber.")
+    ] = 5.0,
 ) -> None:
     """Publish a bag, where `ros2 bag play` is not installed."""
     from ocular_ros.nodes.main import require_ros
@@ -76,10 +97,16 @@ def _print_findings(found: "Survey") -> None:
     from ocular_ros.calibration.novelty import KnownGround
 
     settings, data, stream = found.settings, found.extraction.transitions, found.feed.stream
-    camera, names, seen = settings.camera, settings.classes.distinct, stream.mapper.census.sum(axis=0)
+    camera, names, seen = (
+        settings.camera,
+        settings.classes.distinct,
+        stream.mapper.census.sum(axis=0),
+    )
     masks = found.feed.received["semantic_segmentation"]
     print(f"Sync: {stream.mapper.frames} of {masks} masks were paired with depth and odometry")
-    print(f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}" if camera.xyz else "Mount: unknown")
+    print(
+        f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}" if camera.xyz else "Mount: unknown"
+    )
     shares = [
         f"{name} {seen[code] / seen.sum():.0%}{' (obstacle)' if name in settings.classes.obstacles else ''}"
         for code, name in enumerate(names, 1)
@@ -88,8 +115,12 @@ def _print_findings(found: "Survey") -> None:
     print(f"Classes seen: {', '.join(shares) or 'none'}")
     if foreign := sorted(found.extraction.foreign_labels):
         print(f"In the masks but not in the settings: {', '.join(foreign)}")
-    usable = np.count_nonzero((data.status == 0) & (KnownGround.anything(len(names)).status(data.footprint) == 0))
-    print(f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s ({settings.dynamics.model})")
+    usable = np.count_nonzero(
+        (data.status == 0) & (KnownGround.anything(len(names)).status(data.footprint) == 0)
+    )
+    print(
+        f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s ({settings.dynamics.model})"
+    )
     for cause, count in found.extraction.dropped.items():
         print(f"Dropped {count}: {cause}")
 
@@ -100,7 +131,16 @@ def _save_picture(found: "Survey", path: Path) -> None:
     stream = found.feed.stream
     if (frame := stream.mapper.last_frame) and stream.odometry:
         mask = frame.mask.pixels
-        codes = stream.mapper.classes.codes(mask.reshape(-1, *mask.shape[2:]), frame.mask.rgb_channels)
-        depth, footprint = frame.depth.pixels * frame.depth.metres_per_unit, stream.footprint_at(stream.odometry)
-        path.write_bytes(frame_picture(depth, codes.reshape(mask.shape[:2]), footprint, found.settings.classes.distinct).data)
+        codes = stream.mapper.classes.codes(
+            mask.reshape(-1, *mask.shape[2:]), frame.mask.rgb_channels
+        )
+        depth, footprint = (
+            frame.depth.pixels * frame.depth.metres_per_unit,
+            stream.footprint_at(stream.odometry),
+        )
+        path.write_bytes(
+            frame_picture(
+                depth, codes.reshape(mask.shape[:2]), footprint, found.settings.classes.distinct
+            ).data
+        )
         print(f"Picture: {path}")

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ocular_ros.cli.terminal import DEFAULT_REPORT, ReportOption, SeedOption, finish, print_table, progress_bar
+from ocular_ros.cli.terminal import (
+    DEFAULT_REPORT,
+    ReportOption,
+    SeedOption,
+    finish,
+    print_table,
+    progress_bar,
+)
 from ocular_ros.errors import OcularError
 
 if TYPE_CHECKING:
@@ -15,7 +22,10 @@ if TYPE_CHECKING:
 
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bag folders or storage files.")]
 Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Read the bags on this Dask cluster, which must see the same paths.")
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Read the bags on this Dask cluster, which must see the same paths."
+    ),
 ]
 
 
@@ -23,7 +33,9 @@ def calibrate(
     bags: Bags,
     config: Annotated[Path, typer.Option(help="The settings file; `ocular inspect` writes one.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
-    method: Annotated[str, typer.Option(help="ocular-affine, ocular, or a baseline.")] = "ocular-affine",
+    method: Annotated[
+        str, typer.Option(help="ocular-affine, ocular, or a baseline.")
+    ] = "ocular-affine",
     seed: SeedOption = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace a model that is there.")] = False,
     scheduler: Scheduler = None,
@@ -32,11 +44,18 @@ def calibrate(
     from ocular_ros.calibration import evaluation, folder
     from ocular_ros.calibration.fit import Calibration
     from ocular_ros.calibration.methods import method_named
-    from ocular_ros.report.evaluation import CoverageBreakdown, data_needs, evaluation_page, reconstruction_section
+    from ocular_ros.report.evaluation import (
+        CoverageBreakdown,
+        data_needs,
+        evaluation_page,
+        reconstruction_section,
+    )
     from ocular_ros.settings.file import load_settings
 
     if method_named(method).place == "position":
-        raise OcularError(f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`")
+        raise OcularError(
+            f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`"
+        )
     settings = load_settings(config)
     folder.check_destination(out, force)
     transitions, dropped = _read(bags, settings, scheduler)
@@ -52,19 +71,31 @@ def calibrate(
         dropped,
         "These are the held-out transitions that set the thresholds, so each leaf meets the target "
         "by construction; run `ocular evaluate` on other bags for a test.",
-        [reconstruction_section(examples, calibration.reconstruct(examples))] if calibration.reconstruct else [],
+        [reconstruction_section(examples, calibration.reconstruct(examples))]
+        if calibration.reconstruct
+        else [],
     )
     provenance = {"bags": _names(bags), "transitions": len(transitions), "seed": seed}
     folder.save(model, out, force=force, provenance=provenance, report=page.html())
     print_table(breakdown.table())
-    print(page.verdict, *data_needs(model), f"Model: {out}", f"Report: {out / folder.REPORT}", sep="\n")
+    print(
+        page.verdict,
+        *data_needs(model),
+        f"Model: {out}",
+        f"Report: {out / folder.REPORT}",
+        sep="\n",
+    )
 
 
 def evaluate(
     bags: Bags,
     model: Annotated[Path, typer.Option(help="The model folder.")],
-    config: Annotated[Path | None, typer.Option(help="The settings of the robot that recorded the bags.")] = None,
-    predictions: Annotated[Path | None, typer.Option(help="Write every prediction to this .npz file.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="The settings of the robot that recorded the bags.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(help="Write every prediction to this .npz file.")
+    ] = None,
     report: ReportOption = DEFAULT_REPORT,
     scheduler: Scheduler = None,
 ) -> None:
@@ -88,7 +119,9 @@ def evaluate(
     finish(evaluation_page(f"ocular evaluate: {stored.method}", breakdown, dropped), report)
 
 
-def _read(bags: list[Path], settings: "Settings", scheduler: str | None) -> tuple["Transitions", Counter[str]]:
+def _read(
+    bags: list[Path], settings: "Settings", scheduler: str | None
+) -> tuple["Transitions", Counter[str]]:
     from ocular_ros.bags.extract import extract_all
     from ocular_ros.calibration.transitions import Transitions
 

@@ -7,14 +7,27 @@ from typing import Annotated, Any
 
 import typer
 
-from ocular_ros.cli.terminal import DEFAULT_REPORT, ReportOption, SeedOption, finish, print_table, track
+from ocular_ros.cli.terminal import (
+    DEFAULT_REPORT,
+    ReportOption,
+    SeedOption,
+    finish,
+    print_table,
+    track,
+)
 from ocular_ros.errors import OcularError
 
-reproduce = typer.Typer(help="Run the paper's experiments.", no_args_is_help=True, rich_markup_mode=None)
+reproduce = typer.Typer(
+    help="Run the paper's experiments.", no_args_is_help=True, rich_markup_mode=None
+)
 
-MapOption = Annotated[str, typer.Option("--map", help="icySide, icyMain, icyMiddle, practice or random<N>.")]
+MapOption = Annotated[
+    str, typer.Option("--map", help="icySide, icyMain, icyMiddle, practice or random<N>.")
+]
 JsonOption = Annotated[Path | None, typer.Option("--json", help="Write the rows to this file.")]
-StepsOption = Annotated[int, typer.Option(min=4000, max=2_000_000, help="Transitions to calibrate each method on.")]
+StepsOption = Annotated[
+    int, typer.Option(min=4000, max=2_000_000, help="Transitions to calibrate each method on.")
+]
 
 
 class Storage(str, Enum):
@@ -31,7 +44,9 @@ class RobotKind(str, Enum):
     unicycle = "unicycle"
 
 
-def demo(map_name: MapOption = "icySide", seed: SeedOption = 0, report: ReportOption = DEFAULT_REPORT) -> None:
+def demo(
+    map_name: MapOption = "icySide", seed: SeedOption = 0, report: ReportOption = DEFAULT_REPORT
+) -> None:
     """Drive a map that the shipped model never saw, as three ROS processes on loopback."""
     from ocular_ros.nodes.main import require_ros
 
@@ -47,7 +62,10 @@ def demo(map_name: MapOption = "icySide", seed: SeedOption = 0, report: ReportOp
     check_report_path(report)
     run = ObservedRun(world_named(map_name), Robot.on_ice().physics.model)
     isolate_from_robots()
-    print("Starting the simulator, calibrator and planner. The first start compiles for a while.", flush=True)
+    print(
+        "Starting the simulator, calibrator and planner. The first start compiles for a while.",
+        flush=True,
+    )
     arguments = ["--params-file", str(share_folder() / "config" / "simulator.yaml")]
     for value in (f"map:={run.world.name}", f"seed:={seed}", "lockstep:=true"):
         arguments += ["-p", f"simulator.{value}"]
@@ -55,7 +73,9 @@ def demo(map_name: MapOption = "icySide", seed: SeedOption = 0, report: ReportOp
     print_table(coverage_rows(run))
     finish(page := demo_page(run), report)
     if not page.good or any(exit_codes.values()):
-        raise OcularError(f"the run ended in {run.referee.outcome}, and the nodes exited with {exit_codes}")
+        raise OcularError(
+            f"the run ended in {run.referee.outcome}, and the nodes exited with {exit_codes}"
+        )
 
 
 def simulate(
@@ -83,7 +103,9 @@ def coverage(
     suite: Annotated[str, typer.Option(help="camera, planar or rough.")] = "camera",
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Calibrations to average.")] = 5,
     steps: StepsOption = 120_000,
-    tests: Annotated[int, typer.Option(min=200, max=100_000, help="Test transitions for each map.")] = 4464,
+    tests: Annotated[
+        int, typer.Option(min=200, max=100_000, help="Test transitions for each map.")
+    ] = 4464,
     json_file: JsonOption = None,
     report: ReportOption = DEFAULT_REPORT,
 ) -> None:
@@ -101,8 +123,13 @@ def coverage(
 
 @reproduce.command()
 def planning(
-    suite: Annotated[str, typer.Option(help="camera, planar, or random for a new road each trial.")] = "camera",
-    trials: Annotated[int | None, typer.Option(min=1, max=10_000, help="For each map and method: 30, or 300 random roads.")] = None,
+    suite: Annotated[
+        str, typer.Option(help="camera, planar, or random for a new road each trial.")
+    ] = "camera",
+    trials: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, help="For each map and method: 30, or 300 random roads."),
+    ] = None,
     steps: StepsOption = 120_000,
     json_file: JsonOption = None,
     report: ReportOption = DEFAULT_REPORT,

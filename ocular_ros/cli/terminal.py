@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 ReportOption = Annotated[Path, typer.Option(help="Where to write the report.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="The same seed gives the same result.")]
+SeedOption = Annotated[
+    int, typer.Option(min=0, max=2**31, help="The same seed gives the same result.")
+]
 DEFAULT_REPORT = Path("report.html")
 
 
@@ -25,7 +27,9 @@ def print_table(table: Sequence[Sequence[object]]) -> None:
     columns = Table(*map(str, table[0]), box=None, pad_edge=False)
     for row in table[1:]:
         columns.add_row(*map(str, row))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 250).print(columns)
+    Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 250
+    ).print(columns)
 
 
 def finish(page: "Page", path: Path) -> None:

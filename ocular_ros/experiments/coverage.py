@@ -41,19 +41,29 @@ def reproduce_coverage(
 
     Where OOD is several terrains, its row also has `coverage_<terrain>` and `volume_<terrain>`.
     """
-    truths = on_all_cores(truth_of, [(suite, name, tests) for name in suite.maps], track, "Test sets")
+    truths = on_all_cores(
+        truth_of, [(suite, name, tests) for name in suite.maps], track, "Test sets"
+    )
     measured: dict[Cell, list[tuple[float, float, float]]] = defaultdict(list)
     for seed in range(seeds):
         driven = drive_maps(suite, steps, seed, track)
-        jobs = [(suite, driven, name, truth, seed) for name, truth in zip(suite.maps, truths, strict=True)]
-        for cells in on_all_cores(_measure, jobs, track, f"Calibrating, seed {seed + 1} of {seeds}"):
+        jobs = [
+            (suite, driven, name, truth, seed)
+            for name, truth in zip(suite.maps, truths, strict=True)
+        ]
+        for cells in on_all_cores(
+            _measure, jobs, track, f"Calibrating, seed {seed + 1} of {seeds}"
+        ):
             for cell, figures in cells.items():
                 measured[cell].append(figures)
     rows: dict[Cell, dict[str, Any]] = {}
     for (name, method, region), each_seed in measured.items():
         (coverage, volume, fallback), spread = np.mean(each_seed, axis=0), np.std(each_seed, axis=0)
         if region in CLASSES:
-            rows[name, method, "OOD"] |= {f"coverage_{region}": coverage, f"volume_{region}": volume}
+            rows[name, method, "OOD"] |= {
+                f"coverage_{region}": coverage,
+                f"volume_{region}": volume,
+            }
             continue
         rows[name, method, region] = {
             "suite": suite.name,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ocular_ros.arrays import ClassCodes, Floats
+from ocular_ros.calibration.conformal import region_radius2
 from ocular_ros.calibration.model import Model, Places, TubeStep
 from ocular_ros.calibration.novelty import KnownGround
-from ocular_ros.calibration.conformal import region_radius2
 from ocular_ros.calibration.regions import Leaf
 from ocular_ros.calibration.tree import Tree, motion_axes
 from ocular_ros.calibration.tube import TUBE_STEPS
@@ -23,7 +23,9 @@ class _Oracle(Model):
 
     def describe(self, footprints: ClassCodes, poses: Floats) -> Places:
         terrain = self.world.terrain_at(poses) if self.world else np.zeros(len(poses))
-        return Places((terrain[:, None] == ICE).astype(np.float32), np.zeros(len(poses), dtype=np.int64))
+        return Places(
+            (terrain[:, None] == ICE).astype(np.float32), np.zeros(len(poses), dtype=np.int64)
+        )
 
 
 def oracle_model(world: World, robot: Robot) -> Model:
@@ -37,8 +39,15 @@ def oracle_model(world: World, robot: Robot) -> Model:
         for code in (ASPHALT, ICE)
     ]  # fmt: skip
     is_ice = 2 * len(motion_axes(dynamics)[1])
-    tree = Tree(np.full(3, is_ice), np.full(3, 0.5), np.array([[1, 2], [-1, -1], [-1, -1]]), np.array([-1, 0, 1]))
-    chi_squared = np.array([region_radius2(2, 1 - rank / (_QUANTILES + 1)) for rank in range(1, _QUANTILES + 1)])
+    tree = Tree(
+        np.full(3, is_ice),
+        np.full(3, 0.5),
+        np.array([[1, 2], [-1, -1], [-1, -1]]),
+        np.array([-1, 0, 1]),
+    )
+    chi_squared = np.array(
+        [region_radius2(2, 1 - rank / (_QUANTILES + 1)) for rank in range(1, _QUANTILES + 1)]
+    )
     covariance, tube = dynamics.covariance, []
     for _ in range(TUBE_STEPS):
         tube.append(TubeStep(np.eye(2), covariance[0, 0] * chi_squared, 1.0))

@@ -41,19 +41,34 @@ def reproduce_planning(
 ) -> PlanningResults:
     """Run every method and the oracle `trials` times on each map, with the same seeds."""
     driven = drive_maps(suite, steps, 0, track)
-    fitted = on_all_cores(_models, [(suite, driven, name) for name in suite.maps], track, "Calibrating")
+    fitted = on_all_cores(
+        _models, [(suite, driven, name) for name in suite.maps], track, "Calibrating"
+    )
     models = {
-        (name, method): model for name, each in zip(suite.maps, fitted, strict=True) for method, model in each.items()
+        (name, method): model
+        for name, each in zip(suite.maps, fitted, strict=True)
+        for method, model in each.items()
     }
-    results = _run(suite, {cell: ([cell[0]] * trials, model) for cell, model in models.items()}, track)
+    results = _run(
+        suite, {cell: ([cell[0]] * trials, model) for cell, model in models.items()}, track
+    )
     first = suite.maps[0]
-    return _summary(suite.name, results, suite.world(first), {method: results[first, method][0] for method in _ANIMATED})
+    return _summary(
+        suite.name,
+        results,
+        suite.world(first),
+        {method: results[first, method][0] for method in _ANIMATED},
+    )
 
 
-def drive_random_roads(trials: int = 300, steps: int = CALIBRATION_STEPS, track: Track = untracked) -> PlanningResults:
+def drive_random_roads(
+    trials: int = 300, steps: int = CALIBRATION_STEPS, track: Track = untracked
+) -> PlanningResults:
     """The default method, calibrated on the three named roads, on a new random road each trial."""
     suite = SUITES["camera"]
-    model = fit(Transitions.join(list(drive_maps(suite, steps, 0, track).values())), suite.robot.settings)
+    model = fit(
+        Transitions.join(list(drive_maps(suite, steps, 0, track).values())), suite.robot.settings
+    )
     cell, names = ("random", DEFAULT_METHOD), [f"random{seed}" for seed in range(trials)]
     results = _run(suite, {cell: (names, model)}, track)
     return _summary("random", results, suite.world(names[0]), {DEFAULT_METHOD: results[cell][0]})
@@ -74,7 +89,9 @@ def _run(
         for first in range(0, len(names), _TRIALS_A_JOB)
     ]
     results: dict[tuple[str, str], list[Trial]] = {cell: [] for cell in cells}
-    for (cell, _), trials in zip(jobs, on_all_cores(_trials, [job for _, job in jobs], track, "Trials"), strict=True):
+    for (cell, _), trials in zip(
+        jobs, on_all_cores(_trials, [job for _, job in jobs], track, "Trials"), strict=True
+    ):
         results[cell] += trials
     return results
 
@@ -82,7 +99,15 @@ def _run(
 def _trials(suite: Suite, names: Sequence[str], model: Model, first_seed: int) -> list[Trial]:
     robot, audited = suite.robot, model.method == DEFAULT_METHOD
     return [
-        run_trial(suite.world(name), robot, model, robot.settings, seed, as_in_paper=not audited, audit_tube=audited)
+        run_trial(
+            suite.world(name),
+            robot,
+            model,
+            robot.settings,
+            seed,
+            as_in_paper=not audited,
+            audit_tube=audited,
+        )
         for seed, name in enumerate(names, first_seed)
     ]
 
@@ -98,5 +123,9 @@ def _summary(
             row[outcome] = 100 * sum(trial.outcome == outcome for trial in trials) / len(trials)
         row["steps"], row["steps_std"] = (np.mean(steps), np.std(steps)) if steps else (None, None)
         hits = np.sum([trial.tube_hits for trial in trials], axis=0)
-        rows.append(row | {f"tube_{step}": 100 * held / of for step, (held, of) in enumerate(hits, 1) if of})
-    return PlanningResults(rows, world, {method: (t.transitions.pose, t.outcome) for method, t in shown.items()})
+        rows.append(
+            row | {f"tube_{step}": 100 * held / of for step, (held, of) in enumerate(hits, 1) if of}
+        )
+    return PlanningResults(
+        rows, world, {method: (t.transitions.pose, t.outcome) for method, t in shown.items()}
+    )

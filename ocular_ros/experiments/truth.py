@@ -41,7 +41,9 @@ class Truth:
     def coverage(self, gaussians: Gaussians) -> Floats:
         """The share of the draws that each region holds."""
         each = self._scores2(gaussians.mean, gaussians.covariance)
-        return np.array([np.count_nonzero(scores2 <= gaussians.radius2) for scores2 in each]) / DRAWS
+        return (
+            np.array([np.count_nonzero(scores2 <= gaussians.radius2) for scores2 in each]) / DRAWS
+        )
 
     def volume(self, gaussians: Gaussians) -> Floats:
         """Each region's volume over the oracle's: the model's Gaussian, scaled just enough."""
@@ -51,7 +53,9 @@ class Truth:
     def _scores2(self, mean: Floats, covariance: Floats) -> Iterator[Floats]:
         whiteners = np.linalg.inv(np.linalg.cholesky(covariance))
         offsets = np.einsum("nij,nj->ni", whiteners, self._mean - mean)
-        for whitener, noise, offset, start in zip(whiteners, self._noise, offsets, self._starts, strict=True):
+        for whitener, noise, offset, start in zip(
+            whiteners, self._noise, offsets, self._starts, strict=True
+        ):
             white = (whitener * noise) @ self._bank[:, start : start + DRAWS]
             white += offset[:, None]
             yield np.einsum("in,in->n", white, white)

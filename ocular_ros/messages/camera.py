@@ -42,7 +42,10 @@ def intrinsics_from(info: Any, rectified: bool = False) -> Intrinsics:
             "not supported: rectify the images and set camera.rectified"
         )
     across, down = max(info.binning_x, 1), max(info.binning_y, 1)
-    width, height = (info.roi.width or info.width) // across, (info.roi.height or info.height) // down
+    width, height = (
+        (info.roi.width or info.width) // across,
+        (info.roi.height or info.height) // down,
+    )
     if not width or not height:
         raise OcularError("CameraInfo.width or CameraInfo.height is zero")
     cx, cy = (cx - info.roi.x_offset) / across, (cy - info.roi.y_offset) / down
@@ -54,12 +57,19 @@ def build_camera_info(header: Any, camera: Intrinsics) -> Any:
     k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
     matrices = np.zeros(5), k.ravel(), np.eye(3).ravel(), np.c_[k, np.zeros(3)].ravel()
     whole = build("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-    return build(CAMERA_INFO, header, camera.height, camera.width, "plumb_bob", *matrices, 0, 0, whole)
+    return build(
+        CAMERA_INFO, header, camera.height, camera.width, "plumb_bob", *matrices, 0, 0, whole
+    )
 
 
-def build_transform(header: Any, child: str, xyz: Sequence[float], quaternion: Sequence[float]) -> Any:
+def build_transform(
+    header: Any, child: str, xyz: Sequence[float], quaternion: Sequence[float]
+) -> Any:
     """A TFMessage of one transform."""
-    shift, turn = build("geometry_msgs/msg/Vector3", *xyz), build("geometry_msgs/msg/Quaternion", *quaternion)
+    shift, turn = (
+        build("geometry_msgs/msg/Vector3", *xyz),
+        build("geometry_msgs/msg/Quaternion", *quaternion),
+    )
     transform = build("geometry_msgs/msg/Transform", shift, turn)
     return build(TF, [build("geometry_msgs/msg/TransformStamped", header, child, transform)])
 
@@ -79,9 +89,18 @@ def label_table_from(text: str) -> LabelTable:
             raise ValueError(f"it is over the limit of {MAX_LABELS} ids")
         if not all(isinstance(entry, dict) for entry in entries.values()):
             raise ValueError("its entries are plain values, as in a table of instances")
-        labels = {int(key): tuple(entry.get("class", "").split(",")) for key, entry in entries.items()}
+        labels = {
+            int(key): tuple(entry.get("class", "").split(",")) for key, entry in entries.items()
+        }
         stamp = None if time is None else int(time["sec"]) * SECOND + int(time["nanosec"])
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise OcularError(
             f"String.data is no semantic label table ({error}): give the semantic labels a topic "
             "of their own and name it in topics.semantic_labels"
@@ -107,7 +126,9 @@ class StaticTransforms:
             if not (math.hypot(*xyz) < math.inf and 0.5 < math.hypot(*quaternion) < 2):
                 raise OcularError(f"TFMessage has no valid transform to {stamped.child_frame_id!r}")
             if len(self._parent_of) >= _MAX_FRAMES:
-                raise OcularError(f"TFMessage takes the tree past the limit of {_MAX_FRAMES} frames")
+                raise OcularError(
+                    f"TFMessage takes the tree past the limit of {_MAX_FRAMES} frames"
+                )
             matrix = np.eye(4)
             matrix[:3, :3], matrix[:3, 3] = rotation_matrix(quaternion), xyz
             parent = stamped.header.frame_id.lstrip("/")
@@ -115,7 +136,9 @@ class StaticTransforms:
 
     def between(self, target: str, source: str) -> Floats | None:
         """The 4 x 4 transform from `source` to `target`, or None if they are not connected."""
-        (target_root, from_target), (source_root, from_source) = map(self._to_root, (target, source))
+        (target_root, from_target), (source_root, from_source) = map(
+            self._to_root, (target, source)
+        )
         return np.linalg.solve(from_target, from_source) if target_root == source_root else None
 
     def same_viewpoint(self, first: str, second: str) -> bool:

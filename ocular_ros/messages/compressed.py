@@ -61,7 +61,9 @@ def decompress_depth(image_format: str, data: Array) -> Array:
         a, b = struct.unpack_from(f"{order}ff", data.data, 4)
         if 1 <= a < 1e12 and -1e12 < b < 1:
             return _from_inverse_depth(pixels, np.float32(a), np.float32(b))
-    raise OcularError("the compressedDepth header in CompressedImage.data has no valid quantisation")
+    raise OcularError(
+        "the compressedDepth header in CompressedImage.data has no valid quantisation"
+    )
 
 
 def compile_decoders() -> None:

@@ -42,7 +42,14 @@ def gaussian_fields(model: Model) -> tuple[str, ...]:
 def gaussian_rows(prediction: Prediction, model: Model) -> Floats:
     """One row of `gaussian_fields` for each action."""
     start, actions, (mean, covariance, scale, leaf, status, radius2, alpha), widening = prediction
-    shared = (radius2, alpha, *start.planar_pose, widening, model.settings.confidence, model.fingerprint)
+    shared = (
+        radius2,
+        alpha,
+        *start.planar_pose,
+        widening,
+        model.settings.confidence,
+        model.fingerprint,
+    )
     return _rows(actions, mean, covariance, scale, leaf, status, np.array(shared))
 
 
@@ -65,7 +72,12 @@ def table_from(cloud: Any) -> Array:
         layout = {f.name: (order + _FIELD_TYPES[f.datatype], f.offset) for f in cloud.fields}
         formats, offsets = zip(*layout.values(), strict=True)
         dtype = np.dtype(
-            {"names": list(layout), "formats": formats, "offsets": offsets, "itemsize": cloud.point_step}
+            {
+                "names": list(layout),
+                "formats": formats,
+                "offsets": offsets,
+                "itemsize": cloud.point_step,
+            }
         )
         strides = (cloud.row_step, cloud.point_step)
         if cloud.height > 1 and cloud.row_step < cloud.width * cloud.point_step:
@@ -98,12 +110,23 @@ def candidates_from(cloud: Any, width: int) -> Floats:
     return actions
 
 
-def encode_next_state(prediction: Prediction, model: Model, stamp: int, frames: tuple[str, str]) -> bytes:
+def encode_next_state(
+    prediction: Prediction, model: Model, stamp: int, frames: tuple[str, str]
+) -> bytes:
     """The first Gaussian as a serialised Odometry: pose in `odom`, twist in the body frame."""
     start, gaussians = prediction.start, prediction.gaussians
-    values = (*start.position, *start.orientation, *start.twist, *start.off_plane_twist, start.planar_pose[2])
+    values = (
+        *start.position,
+        *start.orientation,
+        *start.twist,
+        *start.off_plane_twist,
+        start.planar_pose[2],
+    )
     numbers = _odometry_numbers(
-        np.array(values, dtype=float), model.dynamics.planar_index, gaussians.mean[0], gaussians.covariance[0]
+        np.array(values, dtype=float),
+        model.dynamics.planar_index,
+        gaussians.mean[0],
+        gaussians.covariance[0],
     )
     head = _odometry_head(*frames)
     return b"".join((head[:4], _packed(stamp), head[12:], numbers.tobytes()))
@@ -116,11 +139,23 @@ def _packed(stamp: int) -> bytes:
 # Only the stamp and the numbers at the end change between ticks, so the rest is serialised once.
 @lru_cache(maxsize=16)
 def _table_head(frame: str, names: tuple[str, ...], count: int) -> bytes:
-    fields = [cdr.build("sensor_msgs/msg/PointField", name, 8 * i, _FLOAT64, 1) for i, name in enumerate(names)]
+    fields = [
+        cdr.build("sensor_msgs/msg/PointField", name, 8 * i, _FLOAT64, 1)
+        for i, name in enumerate(names)
+    ]
     size = 8 * len(names)
     data = np.zeros(count * size, dtype=np.uint8)
     cloud = cdr.build(
-        cdr.POINT_CLOUD, cdr.build_header(0, frame), 1, count, fields, False, size, len(data), data, True
+        cdr.POINT_CLOUD,
+        cdr.build_header(0, frame),
+        1,
+        count,
+        fields,
+        False,
+        size,
+        len(data),
+        data,
+        True,
     )
     return cdr.encode(cloud)[: -len(data) - 1]
 
@@ -133,7 +168,13 @@ def _odometry_head(frame: str, child_frame: str) -> bytes:
 
 @compiled
 def _rows(
-    actions: Floats, mean: Floats, covariance: Floats, scale: Floats, leaf: Ints, status: Ints, shared: Floats
+    actions: Floats,
+    mean: Floats,
+    covariance: Floats,
+    scale: Floats,
+    leaf: Ints,
+    status: Ints,
+    shared: Floats,
 ) -> Floats:
     count, states = mean.shape
     rows = np.empty((count, actions.shape[1] + states + states * states + 3 + len(shared)))
@@ -148,7 +189,9 @@ def _rows(
 
 
 @compiled
-def _odometry_numbers(start: Floats, planar_index: Ints, mean: Floats, covariance: Floats) -> Floats:
+def _odometry_numbers(
+    start: Floats, planar_index: Ints, mean: Floats, covariance: Floats
+) -> Floats:
     x, y, z, qx, qy, qz, qw, vx, vy, wz, vz, wx, wy, yaw = start
     planar = np.array([0.0, 0.0, 0.0, vx, vy, wz])
     # Pose then twist, each as x, y, z and three rotations.
@@ -159,12 +202,20 @@ def _odometry_numbers(start: Floats, planar_index: Ints, mean: Floats, covarianc
     for i in range(len(mean)):
         planar[planar_index[i]] = mean[i]
         for j in range(len(mean)):
-            spread[spatial_index[planar_index[i]], spatial_index[planar_index[j]]] = covariance[i, j]
+            spread[spatial_index[planar_index[i]], spatial_index[planar_index[j]]] = covariance[
+                i, j
+            ]
     cos, sin = math.cos(yaw), math.sin(yaw)
     for i in range(6):
-        spread[0, i], spread[1, i] = cos * spread[0, i] - sin * spread[1, i], sin * spread[0, i] + cos * spread[1, i]
+        spread[0, i], spread[1, i] = (
+            cos * spread[0, i] - sin * spread[1, i],
+            sin * spread[0, i] + cos * spread[1, i],
+        )
     for i in range(6):
-        spread[i, 0], spread[i, 1] = cos * spread[i, 0] - sin * spread[i, 1], sin * spread[i, 0] + cos * spread[i, 1]
+        spread[i, 0], spread[i, 1] = (
+            cos * spread[i, 0] - sin * spread[i, 1],
+            sin * spread[i, 0] + cos * spread[i, 1],
+        )
     spread[1, 0] = spread[0, 1]
     length = math.sqrt(qx * qx + qy * qy + qz * qz + qw * qw)
     c, s = math.cos(planar[2] / 2) / length, math.sin(planar[2] / 2) / length

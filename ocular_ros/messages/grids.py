@@ -17,7 +17,9 @@ def encode_grid(grid: Grid, stamp: int, frame: str) -> bytes:
     """A serialised, axis-aligned OccupancyGrid whose values are the grid's codes."""
     rows, columns = grid.codes.shape
     corner = build_pose(Odometry.planar(stamp, (*grid.origin, 0.0), (0.0, 0.0, 0.0)))
-    info = cdr.build("nav_msgs/msg/MapMetaData", cdr.build_time(stamp), grid.resolution, columns, rows, corner)
+    info = cdr.build(
+        "nav_msgs/msg/MapMetaData", cdr.build_time(stamp), grid.resolution, columns, rows, corner
+    )
     values = grid.codes.reshape(-1).view(np.int8)
     return cdr.encode(cdr.build(cdr.OCCUPANCY_GRID, cdr.build_header(stamp, frame), info, values))
 
@@ -30,7 +32,9 @@ def grid_from(message: Any) -> Grid:
     """
     info, corner = message.info, message.info.origin.position
     side = info.width
-    sized = 8 <= side == info.height <= MAX_MAP_CELLS and side % 2 == 0 and len(message.data) == side**2
+    sized = (
+        8 <= side == info.height <= MAX_MAP_CELLS and side % 2 == 0 and len(message.data) == side**2
+    )
     if not (sized and info.resolution > 0 and math.isfinite(corner.x + corner.y + info.resolution)):
         raise OcularError("OccupancyGrid.info does not describe a terrain map")
     codes = np.frombuffer(message.data, dtype=np.uint8).reshape(side, side).copy()

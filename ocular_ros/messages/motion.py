@@ -77,7 +77,9 @@ def build_pose(reading: Odometry) -> Any:
 def build_odometry(reading: Odometry, frame: str, child_frame: str) -> Any:
     """A nav_msgs/Odometry with zero covariances."""
     vx, vy, wz = reading.twist
-    twist = cdr.build("geometry_msgs/msg/Twist", build_vector((vx, vy, 0)), build_vector((0, 0, wz)))
+    twist = cdr.build(
+        "geometry_msgs/msg/Twist", build_vector((vx, vy, 0)), build_vector((0, 0, wz))
+    )
     return cdr.build(
         cdr.ODOMETRY,
         cdr.build_header(reading.stamp, frame),

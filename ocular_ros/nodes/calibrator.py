@@ -13,12 +13,12 @@ from ocular_ros.folders import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import candidates_from
-from ocular_ros.nodes.warm_up import warm_up
 from ocular_ros.nodes.displays import ERROR, WARN, Diagnostics, Report
 from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.inbox import Inbox, Input, Letter
 from ocular_ros.nodes.outputs import Outputs
 from ocular_ros.nodes.parameters import Parameters
+from ocular_ros.nodes.warm_up import warm_up
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
@@ -118,10 +118,14 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
         inputs = {"candidates": Input("~/candidates", (cdr.POINT_CLOUD,))}
         for name in reversed(self._feed.inputs):
             depth = _QUEUE_DEPTHS.get(name, 10)
-            inputs[name] = Input(getattr(topics, name), cdr.INPUT_TYPES[name], depth, name in _LATCHABLE)
+            inputs[name] = Input(
+                getattr(topics, name), cdr.INPUT_TYPES[name], depth, name in _LATCHABLE
+            )
         self._inbox = Inbox(self, inputs)
         self._health, self._active = Health(calibrator, self._feed, self._inbox), True
-        self.get_logger().info(f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves")
+        self.get_logger().info(
+            f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves"
+        )
 
     def _apply(self, settings: Settings) -> None:
         """Take new settings whole or not at all. The map survives if it still means the same."""
@@ -135,7 +139,10 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
         self._model = model
         if not self._active:
             return
-        old, new = (each.stream.settings.model_dump(exclude=_CHANGED_IN_PLACE) for each in (self._calibrator, calibrator))
+        old, new = (
+            each.stream.settings.model_dump(exclude=_CHANGED_IN_PLACE)
+            for each in (self._calibrator, calibrator)
+        )
         if old == new:
             self._calibrator.use(calibrator.model, settings.monitor.enabled)
             self._outputs.use(calibrator.model, self._feed)

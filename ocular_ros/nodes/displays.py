@@ -43,7 +43,9 @@ class Diagnostics:
         for part, (level, message, values) in reports.items():
             pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
             name = f"{self._node.get_name()}: {part}"
-            array.status.append(DiagnosticStatus(level=level, name=name, message=message, values=pairs))
+            array.status.append(
+                DiagnosticStatus(level=level, name=name, message=message, values=pairs)
+            )
             self._log(part, level, message)
         self._publisher.publish(array)
 
@@ -60,13 +62,20 @@ class Diagnostics:
 
 
 def outline_markers(
-    stamp: int, frame: str, groups: Mapping[str, tuple[Sequence[Floats], tuple[float, float, float]]]
+    stamp: int,
+    frame: str,
+    groups: Mapping[str, tuple[Sequence[Floats], tuple[float, float, float]]],
 ) -> MarkerArray:
     """One marker for each named group of closed outlines (each K x 2, in `frame`) and its colour."""
     markers = []
     for name, (outlines, (red, green, blue)) in groups.items():
-        marker = Marker(ns=name, type=Marker.LINE_LIST, color=ColorRGBA(r=red, g=green, b=blue, a=1.0))
-        marker.header.frame_id, marker.header.stamp = frame, Time(sec=stamp // SECOND, nanosec=stamp % SECOND)
+        marker = Marker(
+            ns=name, type=Marker.LINE_LIST, color=ColorRGBA(r=red, g=green, b=blue, a=1.0)
+        )
+        marker.header.frame_id, marker.header.stamp = (
+            frame,
+            Time(sec=stamp // SECOND, nanosec=stamp % SECOND),
+        )
         marker.scale.x, marker.lifetime.sec = 0.005, 1
         ends = np.concatenate([outline.repeat(2, axis=0)[1:-1] for outline in outlines])
         marker.points = [Point(x=x, y=y, z=0.02) for x, y in ends.tolist()]

@@ -32,35 +32,57 @@ class Health:
         silent = []
         for name in feed.inputs:
             source = self._inbox.inputs[name]
-            if now - source.heard_at > _SILENT_SECONDS and not (name in _SENT_ONCE and feed.received[name]):
+            if now - source.heard_at > _SILENT_SECONDS and not (
+                name in _SENT_ONCE and feed.received[name]
+            ):
                 cure = "; or set camera.xyz and camera.rpy" if name == "tf_static" else ""
                 detail = f" ({source.problem}{cure})" if source.problem else ""
                 silent.append(f"{source.topic}{detail}")
         problems = [*stream.faults.active.values(), feed.mount_problem()]
-        if stream.odometry and stream.status_at(stream.odometry.stamp) == Status.STALE_IMAGES and not silent:
+        if (
+            stream.odometry
+            and stream.status_at(stream.odometry.stamp) == Status.STALE_IMAGES
+            and not silent
+        ):
             problems.append(stream.clock_problem())
         faults = [problem for problem in problems if problem]
         new = feed.received - self._received
         values = {
-            **{f"{name} rate (Hz)": f"{new[name] / (now - self._reported_at):.1f}" for name in feed.inputs},
+            **{
+                f"{name} rate (Hz)": f"{new[name] / (now - self._reported_at):.1f}"
+                for name in feed.inputs
+            },
             **{f"dropped: {cause}": count for cause, count in (+stream.dropped).items()},
-            **{f"dropped: {name} lost in transport": count for name, count in self._inbox.lost.items()},
+            **{
+                f"dropped: {name} lost in transport": count
+                for name, count in self._inbox.lost.items()
+            },
             "frames mapped": stream.mapper.frames,
             "labels that are no class": ", ".join(sorted(stream.mapper.classes.foreign_labels)),
         }
         self._received, self._reported_at = feed.received.copy(), now
         if silent:
-            return Report(ERROR if faults else WARN, "; ".join([f"silent: {', '.join(silent)}", *faults]), values)
+            return Report(
+                ERROR if faults else WARN,
+                "; ".join([f"silent: {', '.join(silent)}", *faults]),
+                values,
+            )
         if now - self._started < _SILENT_SECONDS and not faults:
             return Report(OK, "listening", values)
-        return Report(ERROR, "; ".join(faults), values) if faults else Report(OK, "all arriving", values)
+        return (
+            Report(ERROR, "; ".join(faults), values)
+            if faults
+            else Report(OK, "all arriving", values)
+        )
 
     def _coverage(self) -> Report:
         monitor, statuses = self._calibrator.monitor, self.statuses
         status = Status(statuses.most_common(1)[0][0]) if statuses else None
         values = {
             "alpha": self._calibrator.model.settings.alpha,
-            "running coverage": "none yet" if monitor.coverage is None else f"{monitor.coverage:.3f}",
+            "running coverage": "none yet"
+            if monitor.coverage is None
+            else f"{monitor.coverage:.3f}",
             "widening": f"{monitor.widening:.2f}",
             "status": "none" if status is None else int(status),
         }

@@ -69,7 +69,9 @@ class Inbox:
         """Messages that the middleware overwrote or lost, where it can tell."""
         for each in inputs.values():
             each.topic = node.resolve_topic_name(each.topic)
-        self._wait_set = rclpy_implementation.WaitSet(max(len(inputs), 1), 0, 0, 0, 0, 0, node.context.handle)
+        self._wait_set = rclpy_implementation.WaitSet(
+            max(len(inputs), 1), 0, 0, 0, 0, 0, node.context.handle
+        )
         self.connect()
 
     def connect(self) -> None:
@@ -77,7 +79,9 @@ class Inbox:
         now = time.monotonic()
         for each in self.inputs.values():
             quiet = now - each.heard_at > _RECHECK_SECONDS or each.sequence is None
-            if (quiet or now - each.checked_at > _RECHECK_SECONDS) and (link := self._best_link(each)):
+            if (quiet or now - each.checked_at > _RECHECK_SECONDS) and (
+                link := self._best_link(each)
+            ):
                 each.checked_at = now
                 if link != each.link:
                     self._subscribe(each, link)
@@ -121,7 +125,9 @@ class Inbox:
 
     def _best_link(self, source: Input) -> _Link | None:
         usable = [name for name in source.typenames if message_class(name)]
-        source.problem = "" if usable else f"{source.typenames[0].partition('/')[0]} is not installed"
+        source.problem = (
+            "" if usable else f"{source.typenames[0].partition('/')[0]} is not installed"
+        )
         for suffix in ("", *COMPRESSED_SUFFIXES) if COMPRESSED_IMAGE in usable else ("",):
             publishers = self._node.get_publishers_info_by_topic(source.topic + suffix)
             if fitting := [each for each in publishers if each.topic_type in usable]:
@@ -129,11 +135,15 @@ class Inbox:
                 latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
                 reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
                 typename = min(each.topic_type for each in fitting)
-                return _Link(source.topic + suffix, typename, reliable, latched and source.takes_latched)
+                return _Link(
+                    source.topic + suffix, typename, reliable, latched and source.takes_latched
+                )
             if publishers and usable:
                 source.problem = f"it is published as {publishers[0].topic_type}"
         # With no publisher yet, be ready for the usual one; but a command's type cannot be guessed.
-        guessable = len(usable) == 1 or (IMAGE in usable and not source.topic.endswith(COMPRESSED_SUFFIXES))
+        guessable = len(usable) == 1 or (
+            IMAGE in usable and not source.topic.endswith(COMPRESSED_SUFFIXES)
+        )
         return source.link or (_Link(source.topic, usable[0], True, False) if guessable else None)
 
     def _subscribe(self, source: Input, link: _Link) -> None:
@@ -141,10 +151,19 @@ class Inbox:
             self._node.destroy_subscription(source.subscription)
         qos = QoSProfile(
             depth=source.depth,
-            reliability=ReliabilityPolicy.RELIABLE if link.reliable else ReliabilityPolicy.BEST_EFFORT,
-            durability=DurabilityPolicy.TRANSIENT_LOCAL if link.latched else DurabilityPolicy.VOLATILE,
+            reliability=ReliabilityPolicy.RELIABLE
+            if link.reliable
+            else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL
+            if link.latched
+            else DurabilityPolicy.VOLATILE,
         )
         source.link, source.sequence = link, None
         source.subscription = self._node.create_subscription(
-            message_class(link.typename), link.topic, lambda _: None, qos, callback_group=self._group, raw=True
+            message_class(link.typename),
+            link.topic,
+            lambda _: None,
+            qos,
+            callback_group=self._group,
+            raw=True,
         )

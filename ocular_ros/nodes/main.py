@@ -34,7 +34,9 @@ def _run(module: str, node_class: str) -> int:
         from ocular_ros.nodes.session import ros_session, run_until_stopped
 
         with ros_session(sys.argv):
-            run_until_stopped(getattr(importlib.import_module(f"{__package__}.{module}"), node_class)())
+            run_until_stopped(
+                getattr(importlib.import_module(f"{__package__}.{module}"), node_class)()
+            )
     except OcularError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -12,7 +12,12 @@ from ocular_ros.calibration.regions import Prediction
 from ocular_ros.dynamics import regressors
 from ocular_ros.ellipses import ellipse
 from ocular_ros.messages.feed import Feed
-from ocular_ros.messages.gaussians import encode_next_state, encode_table, gaussian_fields, gaussian_rows
+from ocular_ros.messages.gaussians import (
+    encode_next_state,
+    encode_table,
+    gaussian_fields,
+    gaussian_rows,
+)
 from ocular_ros.messages.grids import encode_grid
 from ocular_ros.nodes.displays import GREEN, GREY, ORANGE, outline_markers
 from ocular_ros.nodes.session import LATCHED
@@ -43,10 +48,14 @@ class Outputs:
     def publish_tick(self, prediction: Prediction) -> None:
         """Publish one tick's Gaussian, whole and as Odometry."""
         frames, stamp = self._feed.frame_ids, prediction.start.stamp + self._step
-        self._next_state.publish(encode_next_state(prediction, self._model, stamp, (frames["odom"], frames["base"])))
+        self._next_state.publish(
+            encode_next_state(prediction, self._model, stamp, (frames["odom"], frames["base"]))
+        )
         self._gaussians.publish(self._table(prediction, stamp))
         if self._markers.get_subscription_count() and self._model.dynamics.state[:2] == ("x", "y"):
-            self._markers.publish(outline_markers(prediction.start.stamp, frames["odom"], self._outlines(prediction)))
+            self._markers.publish(
+                outline_markers(prediction.start.stamp, frames["odom"], self._outlines(prediction))
+            )
 
     def publish_candidates(self, prediction: Prediction, stamp: int) -> None:
         """Answer the request that bore `stamp`."""
@@ -54,7 +63,10 @@ class Outputs:
 
     def publish_grids(self, stamp: int) -> None:
         """Publish whichever of the terrain map and its grades is due at the stream's time."""
-        for publisher, period in ((self._terrain, _TERRAIN_PERIOD), (self._uncertainty, _UNCERTAINTY_PERIOD)):
+        for publisher, period in (
+            (self._terrain, _TERRAIN_PERIOD),
+            (self._uncertainty, _UNCERTAINTY_PERIOD),
+        ):
             if abs(stamp - self._grid_sent_at[publisher]) >= period:
                 self._grid_sent_at[publisher] = stamp
                 if publisher.get_subscription_count():
@@ -67,9 +79,16 @@ class Outputs:
         rows = gaussian_rows(prediction, self._model)
         return encode_table(stamp, self._feed.frame_ids["base"], self._fields, rows)
 
-    def _outlines(self, prediction: Prediction) -> dict[str, tuple[list[np.ndarray], tuple[float, float, float]]]:
+    def _outlines(
+        self, prediction: Prediction
+    ) -> dict[str, tuple[list[np.ndarray], tuple[float, float, float]]]:
         start, gaussians, dynamics = prediction.start, prediction.gaussians, self._model.dynamics
         mean = dynamics.gain @ regressors(np.array([start.twist]), prediction.actions)[0]
-        ours = ellipse(start.planar_pose, gaussians.mean[0], gaussians.radius2 * gaussians.covariance[0])
+        ours = ellipse(
+            start.planar_pose, gaussians.mean[0], gaussians.radius2 * gaussians.covariance[0]
+        )
         theirs = ellipse(start.planar_pose, mean, gaussians.radius2 * dynamics.covariance)
-        return {"calibrated": ([ours], ORANGE if gaussians.status[0] else GREEN), "uncalibrated": ([theirs], GREY)}
+        return {
+            "calibrated": ([ours], ORANGE if gaussians.status[0] else GREEN),
+            "uncalibrated": ([theirs], GREY),
+        }

@@ -5,7 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic.fields import FieldInfo
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
@@ -22,7 +27,9 @@ class Parameters:
     mistyped name is seen and can be refused.
     """
 
-    def __init__(self, node: Node, apply: Callable[[Settings], None], without: tuple[str, ...]) -> None:
+    def __init__(
+        self, node: Node, apply: Callable[[Settings], None], without: tuple[str, ...]
+    ) -> None:
         """`without` lists the groups of settings that belong to other nodes."""
         self._node, self._apply = node, apply
         self._given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
@@ -59,7 +66,9 @@ class Parameters:
 def _descriptor(field: FieldInfo) -> ParameterDescriptor:
     # Dynamic typing lets 1 stand for 1.0; the settings do the checking.
     descriptor = ParameterDescriptor(
-        description=field.description, additional_constraints=allowed_values(field), dynamic_typing=True
+        description=field.description,
+        additional_constraints=allowed_values(field),
+        dynamic_typing=True,
     )
     low, high = numeric_range(field)
     if math.isfinite(high - low):

@@ -125,7 +125,11 @@ class PlannerNode(Node):  # type: ignore[misc]
 
     def _take_calibration(self, table: Any) -> None:
         self._live, model = None, self._pilot.rollouts.model
-        if len(table) != 1 or "model_id" not in table.dtype.names or table["model_id"][0] != model.fingerprint:
+        if (
+            len(table) != 1
+            or "model_id" not in table.dtype.names
+            or table["model_id"][0] != model.fingerprint
+        ):
             raise OcularError("the calibrator runs another model: give both nodes the same `model`")
         levels = float(table["alpha"][0]), float(table["confidence"][0])
         if levels != (model.settings.alpha, model.settings.confidence):
@@ -143,8 +147,15 @@ class PlannerNode(Node):  # type: ignore[misc]
             return f"{self._inbox.inputs['odom'].topic} is silent or not finite"
         for name, value in (("gaussians", self._live), ("terrain", self._grid)):
             if value is None or self._is_silent(name):
-                return self._problems.get(name) or f"the calibrator is silent on {self._inbox.inputs[name].topic}"
-        return "the calibrator's images are stale" if self._live["status"] == Status.STALE_IMAGES else ""
+                return (
+                    self._problems.get(name)
+                    or f"the calibrator is silent on {self._inbox.inputs[name].topic}"
+                )
+        return (
+            "the calibrator's images are stale"
+            if self._live["status"] == Status.STALE_IMAGES
+            else ""
+        )
 
     def _tick(self, odometry: Odometry | None) -> None:
         elapsed, self._ticked_at = time.monotonic() - self._ticked_at, time.monotonic()
@@ -174,7 +185,9 @@ class PlannerNode(Node):  # type: ignore[misc]
     def _send(self, command: Floats) -> None:
         # Controllers drop a command whose stamp is old, and take zero to mean now.
         stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
-        header = cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
+        header = (
+            cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
+        )
         self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
 
     def _show_plan(self) -> None:
@@ -185,7 +198,9 @@ class PlannerNode(Node):  # type: ignore[misc]
             self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
         if self._tubes.get_subscription_count():
             steps = zip(poses, plan.rollout.radius, self._pilot.rollouts.tube_shapes, strict=False)
-            outlines = [ellipse(pose, np.zeros(2), radius**2 * shape) for pose, radius, shape in steps]
+            outlines = [
+                ellipse(pose, np.zeros(2), radius**2 * shape) for pose, radius, shape in steps
+            ]
             self._tubes.publish(outline_markers(stamp, frame, {"tube": (outlines, GREEN)}))
 
     def _report(self) -> None:
@@ -194,14 +209,21 @@ class PlannerNode(Node):  # type: ignore[misc]
         problems = [each for each in self._problems.values() if each != reason]
         level = WARN if problems or state in ("braking", "stalled") else OK
         message = "; ".join([f"{state}: {reason}" if reason else state, *problems])
-        self._diagnostics.publish({"state": Report(level, message, {"goals left": len(self._pilot.goals)})})
+        self._diagnostics.publish(
+            {"state": Report(level, message, {"goals left": len(self._pilot.goals)})}
+        )
 
     def _apply(self, settings: Settings) -> None:
         """A new model or new weights take effect at once; what shapes the topics cannot."""
         model = load(model_folder(settings.model))
         wiring = [(each.topics, each.planner.stamped) for each in (settings, self._settings)]
-        if wiring[0] != wiring[1] or model.settings.dynamics != self._pilot.rollouts.model.settings.dynamics:
-            raise OcularError("topics, planner.stamped and the dynamics are fixed while the planner runs")
+        if (
+            wiring[0] != wiring[1]
+            or model.settings.dynamics != self._pilot.rollouts.model.settings.dynamics
+        ):
+            raise OcularError(
+                "topics, planner.stamped and the dynamics are fixed while the planner runs"
+            )
         pilot = Pilot(model, settings)
         pilot.take_over_from(self._pilot)
         self._pilot, self._settings, self._live = pilot, settings, None

@@ -35,7 +35,9 @@ def replay(
                 warn(f"{topic} is skipped: {typename} is not installed")
         if not publishers:
             raise OcularError(f"{path} has no message that can be published here")
-        _await_subscribers(lambda: sum(each.get_subscription_count() for each in publishers.values()), wait)
+        _await_subscribers(
+            lambda: sum(each.get_subscription_count() for each in publishers.values()), wait
+        )
         total = sum(bag.topics[topic].messages for topic in publishers)
         while True:
             began, first = time.monotonic(), None

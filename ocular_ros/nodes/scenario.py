@@ -40,7 +40,9 @@ def node_command(name: str, arguments: Sequence[str] = ()) -> list[str]:
 
 
 @contextmanager
-def running_nodes(arguments: Sequence[str], names: Sequence[str] = NODES) -> Iterator[dict[str, "subprocess.Popen[bytes]"]]:
+def running_nodes(
+    arguments: Sequence[str], names: Sequence[str] = NODES
+) -> Iterator[dict[str, "subprocess.Popen[bytes]"]]:
     """Start nodes, and stop them with SIGINT, last first, so that the planner can still brake."""
     processes = {}
     try:
@@ -57,7 +59,9 @@ def running_nodes(arguments: Sequence[str], names: Sequence[str] = NODES) -> Ite
                 process.wait()
 
 
-def watch(run: ObservedRun, seconds: float, has_failed: Callable[[], object] = lambda: None) -> None:
+def watch(
+    run: ObservedRun, seconds: float, has_failed: Callable[[], object] = lambda: None
+) -> None:
     """Follow the topics until the referee has an outcome.
 
     Raises:
@@ -71,7 +75,9 @@ def watch(run: ObservedRun, seconds: float, has_failed: Callable[[], object] = l
         }
         inbox, deadline = Inbox(node, inputs), time.monotonic() + seconds
         while not run.referee.outcome:
-            if reason := has_failed() or (time.monotonic() > deadline and f"{seconds:.0f} s have passed"):
+            if reason := has_failed() or (
+                time.monotonic() > deadline and f"{seconds:.0f} s have passed"
+            ):
                 raise OcularError(f"the run did not finish: {reason}")
             for _, name, typename, raw in inbox.receive(0.2):
                 message = cdr.decode(raw, typename)
@@ -82,8 +88,18 @@ def watch(run: ObservedRun, seconds: float, has_failed: Callable[[], object] = l
         node.destroy_node()
 
 
-def run_scenario(run: ObservedRun, arguments: Sequence[str], seconds: float = 300) -> dict[str, int]:
+def run_scenario(
+    run: ObservedRun, arguments: Sequence[str], seconds: float = 300
+) -> dict[str, int]:
     """Start the three nodes with ROS `arguments`, watch to the end, and return their exit codes."""
     with running_nodes(arguments) as processes:
-        watch(run, seconds, lambda: ", ".join(f"the {name} has exited" for name, each in processes.items() if each.poll() is not None))
+        watch(
+            run,
+            seconds,
+            lambda: ", ".join(
+                f"the {name} has exited"
+                for name, each in processes.items()
+                if each.poll() is not None
+            ),
+        )
     return {name: process.returncode for name, process in processes.items()}

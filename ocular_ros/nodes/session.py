@@ -45,7 +45,9 @@ class Runnable(Protocol):
 def ros_session(arguments: Sequence[str] = ()) -> Iterator[None]:
     """Initialise rclpy without its signal handlers, which would end a node before it can brake."""
     if not any(name in os.environ for name in _PROFILE_VARIABLES):
-        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(share_folder() / "config" / "fastdds.xml")))
+        os.environ.update(
+            dict.fromkeys(_PROFILE_VARIABLES, str(share_folder() / "config" / "fastdds.xml"))
+        )
     arguments = list(arguments)
     with TemporaryDirectory() as folder:
         for at in range(1, len(arguments)):

@@ -47,7 +47,9 @@ class SimulatorNode(Node):  # type: ignore[misc]
         """Take in commands, and step when a step is due."""
         awaiting = self._settings.lockstep and self._action is not None and not self._answered
         due = self._due + _LOCKSTEP_PATIENCE * awaiting
-        for _, _, typename, raw in self._inbox.receive(min(timeout, max(due - time.monotonic(), 0))):
+        for _, _, typename, raw in self._inbox.receive(
+            min(timeout, max(due - time.monotonic(), 0))
+        ):
             action = action_from(cdr.decode(raw, typename), self._model)
             if np.isfinite(action).all():
                 self._action, self._answered = action, True

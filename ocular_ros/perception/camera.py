@@ -126,10 +126,14 @@ def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
     )
 
 
-def _choose_pixels(intrinsics: Intrinsics, mount: Floats, terrain: MapSettings) -> tuple[Ints, Ints]:
+def _choose_pixels(
+    intrinsics: Intrinsics, mount: Floats, terrain: MapSettings
+) -> tuple[Ints, Ints]:
     """Rows and columns of the samples, with a stride for each direction in each image block."""
     height, width = intrinsics.height, intrinsics.width
-    corner_rows, corner_columns = np.mgrid[0 : height + _BLOCK : _BLOCK, 0 : width + _BLOCK : _BLOCK]
+    corner_rows, corner_columns = np.mgrid[
+        0 : height + _BLOCK : _BLOCK, 0 : width + _BLOCK : _BLOCK
+    ]
 
     def surface(right: int, down: int) -> Floats:
         """Where block corners, moved by a pixel, meet the ground or else the end of the range."""

@@ -22,7 +22,13 @@ def crop_footprints(grid: Grid, poses: Floats, geometry: FootprintSettings) -> C
 
 @compiled
 def _crop(
-    codes: ClassCodes, x0: float, y0: float, resolution: float, poses: Floats, size: int, step: float
+    codes: ClassCodes,
+    x0: float,
+    y0: float,
+    resolution: float,
+    poses: Floats,
+    size: int,
+    step: float,
 ) -> ClassCodes:
     footprints = np.zeros((len(poses), size, size), dtype=np.uint8)
     rows, columns = codes.shape

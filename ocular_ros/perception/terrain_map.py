@@ -35,7 +35,9 @@ class TerrainMap:
         self._settings = settings.map
         self._blocked = obstacle_codes(settings.classes)
         footprint = settings.footprint
-        self._under_robot = int(0.75 * footprint.cells * footprint.spacing / settings.map.resolution)
+        self._under_robot = int(
+            0.75 * footprint.cells * footprint.spacing / settings.map.resolution
+        )
         size = (settings.map.cells, settings.map.cells)
         self._codes = np.zeros(size, dtype=np.uint8)
         self._votes = np.zeros(size, dtype=np.int16)

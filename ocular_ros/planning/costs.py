@@ -56,7 +56,9 @@ def score(
     # A robot that is already too close may move, as long as it gets no closer.
     room_now = value_at(scene.clearance, start[0, 0], start[1, 0])
     contact = min(settings.robot_radius, room_now - 0.02)
-    overlap, feasible = _collision(states, rollouts.radius, scene.clearance, settings.robot_radius + settings.margin, contact)
+    overlap, feasible = _collision(
+        states, rollouts.radius, scene.clearance, settings.robot_radius + settings.margin, contact
+    )
     on_known_ground, off_it = _overspeed(states, rollouts.leaf, limits)
     terms = [
         _progress(states, scene, _AIM * settings.subgoal_tolerance, _LOOK_AHEAD * steers),

@@ -45,7 +45,9 @@ def distance_to_go(clearance: Field, goal: tuple[float, float], robot_radius: fl
     room = cv2.resize(clearance.values, (size, size), interpolation=cv2.INTER_AREA)
     slowness = np.where(room > robot_radius, np.float32(1), np.float32(_SLOWNESS_IN_OBSTACLES))
     x, y = (goal[0] - clearance.x0) / resolution - 0.5, (goal[1] - clearance.y0) / resolution - 0.5
-    return Field(_sweep(slowness, x, y) * np.float32(resolution), clearance.x0, clearance.y0, resolution)
+    return Field(
+        _sweep(slowness, x, y) * np.float32(resolution), clearance.x0, clearance.y0, resolution
+    )
 
 
 @compiled
@@ -58,7 +60,9 @@ def value_at(field: Field, x: float, y: float) -> float:
     column, row = np.uint32(across), np.uint32(up)
     across, up = across - column, up - row
     below = values[row, column] + across * (values[row, column + 1] - values[row, column])
-    above = values[row + 1, column] + across * (values[row + 1, column + 1] - values[row + 1, column])
+    above = values[row + 1, column] + across * (
+        values[row + 1, column + 1] - values[row + 1, column]
+    )
     return float(below + up * (above - below))
 
 

@@ -64,15 +64,26 @@ class Ground:
 
     def describe(self, grid: Grid, poses: Floats) -> Places:
         """The exact description of the ground at `poses` (N x 3)."""
-        return self.model.describe(crop_footprints(grid, poses, self.model.settings.footprint), poses)
+        return self.model.describe(
+            crop_footprints(grid, poses, self.model.settings.footprint), poses
+        )
 
     def _follow(self, grid: Grid, size: int) -> None:
         if size != len(self.calibrated):
             self._allocate(size)
         if grid.origin != self.origin:
-            right, up = (round((a - b) / self.resolution) for a, b in zip(grid.origin, self.origin, strict=True))
+            right, up = (
+                round((a - b) / self.resolution)
+                for a, b in zip(grid.origin, self.origin, strict=True)
+            )
             latents = self.places[:-1].reshape(size, size, self.places.shape[1])
-            for layer in (latents, self.calibrated, self._encoded_class, self._encoded_sum, self._age):
+            for layer in (
+                latents,
+                self.calibrated,
+                self._encoded_class,
+                self._encoded_sum,
+                self._age,
+            ):
                 roll(layer, right, up)
             self.origin = grid.origin
 
@@ -102,7 +113,9 @@ def _candidates(
             change = abs(sums[row, column] - encoded_sum[row, column]) + age[row, column]
             nearness = 1 / (10 + abs(column - x) + abs(row - y))
             cells[count] = row * size + column
-            urgency[count] = _CLASS_CHANGED if code != encoded_class[row, column] else change * nearness
+            urgency[count] = (
+                _CLASS_CHANGED if code != encoded_class[row, column] else change * nearness
+            )
             count += 1
     return cells[:count], urgency[:count]
 

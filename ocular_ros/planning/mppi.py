@@ -46,13 +46,21 @@ class Mppi:
         """`limits` (2 x m) bound each field; a headingless action is bounded in length instead."""
         self._rollouts, self._limits, self._settings = rollouts, limits, settings
         self._rng = np.random.default_rng([seed, 3])
-        self._bank = _smooth_noise(self._rng, settings.horizon, limits, _BANK_FACTOR * settings.samples)
+        self._bank = _smooth_noise(
+            self._rng, settings.horizon, limits, _BANK_FACTOR * settings.samples
+        )
         braking = round(_BRAKING_ROLLOUTS * settings.samples)
         self._brake_from = np.full(settings.samples, settings.horizon)
         self._brake_from[-braking:] = np.linspace(1, settings.horizon - 1, braking)
         # Later steps may use only part of the acceleration, or feedback would have none left.
-        shares = np.interp(np.arange(settings.horizon), (0, _RESERVE_STEPS), (1, 1 - settings.reserve))
-        self._largest = limits[1].min() * shares if rollouts.stepper.headingless else np.full(len(shares), np.inf)
+        shares = np.interp(
+            np.arange(settings.horizon), (0, _RESERVE_STEPS), (1, 1 - settings.reserve)
+        )
+        self._largest = (
+            limits[1].min() * shares
+            if rollouts.stepper.headingless
+            else np.full(len(shares), np.inf)
+        )
         self.reset()
 
     def reset(self) -> None:

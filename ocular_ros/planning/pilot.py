@@ -39,7 +39,9 @@ class Decision(NamedTuple):
 class Pilot:
     """Call `drive` once every `dt` with fresh inputs, and `brake` once every `dt` without them."""
 
-    def __init__(self, model: Model, settings: Settings, seed: int = 0, may_shrink: bool = False) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, seed: int = 0, may_shrink: bool = False
+    ) -> None:
         settings = settings.bound_to(model.settings)
         self._settings = planner = settings.planner
         self._blocked = obstacle_codes(settings.classes)
@@ -95,7 +97,9 @@ class Pilot:
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
-    def brake(self, reason: str, odometry: Odometry | None, grid: Grid | None, steps: int = 1) -> Decision:
+    def brake(
+        self, reason: str, odometry: Odometry | None, grid: Grid | None, steps: int = 1
+    ) -> Decision:
         """Slow down: by `odometry`, or else by dead reckoning over the `steps` since the last command."""
         if odometry:
             self.rollouts.update(grid or self._nowhere, odometry)
@@ -118,7 +122,11 @@ class Pilot:
             del self.goals[0]
             self._begin_leg()
         at_rest = math.hypot(*odometry.twist[:2]) <= settings.rest_speed
-        if len(self.goals) == 1 and at_rest and math.dist(here, self.goals[0]) <= settings.goal_tolerance:
+        if (
+            len(self.goals) == 1
+            and at_rest
+            and math.dist(here, self.goals[0]) <= settings.goal_tolerance
+        ):
             self.goals.clear()
             self._state_at_rest = "arrived"
             self._mppi.reset()
@@ -137,7 +145,9 @@ class Pilot:
             self._to_goals[turn] = distance_to_go(clearance, goals[turn], radius)
         self._ticks += 1
         x, y = goals[0]
-        return Scene(clearance, self._to_goals[0], self._to_goals[-1], (float(x), float(y)), len(goals) == 1)
+        return Scene(
+            clearance, self._to_goals[0], self._to_goals[-1], (float(x), float(y)), len(goals) == 1
+        )
 
     def _is_stalled(self, distance: float) -> bool:
         # A longer way is progress too: it means that a new obstacle has come into view.
@@ -150,18 +160,28 @@ def warm_up(model: Model, settings: Settings) -> None:
     """Plan and brake once, so that nothing compiles while a robot waits."""
     pilot, at_rest = Pilot(model, settings), Odometry.planar(0, (0.8, 0.8, 0.0), (0.0, 0.0, 0.0))
     pilot.set_goals([(1.5, 0.8)])
-    pilot.drive(at_rest, Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution))
+    pilot.drive(
+        at_rest, Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
+    )
     pilot.brake("", None, None)
 
 
 def _command_limits(model: Model, settings: Settings) -> Floats:
     """2 x m: the settings' limits, narrowed to the commands that calibration has seen."""
     dynamics, planner = model.dynamics, settings.planner
-    if dynamics.command == "accel" and dynamics.velocity_in_start_frame and dynamics.action == ("linear.x", "linear.y"):
+    if (
+        dynamics.command == "accel"
+        and dynamics.velocity_in_start_frame
+        and dynamics.action == ("linear.x", "linear.y")
+    ):
         limit = np.full(2, planner.max_acceleration)
     elif dynamics.command == "twist" and dynamics.action == ("linear.x", "angular.z"):
         limit = np.array([planner.max_speed, planner.max_turn_rate])
     else:
-        raise OcularError("the planner drives a double integrator or a unicycle, and this is neither")
+        raise OcularError(
+            "the planner drives a double integrator or a unicycle, and this is neither"
+        )
     bounds = model.regions.bounds[:, :, 3:]
-    return np.array([np.clip(bounds[:, 0].min(0), -limit, 0), np.clip(bounds[:, 1].max(0), 0, limit)])
+    return np.array(
+        [np.clip(bounds[:, 0].min(0), -limit, 0), np.clip(bounds[:, 1].max(0), 0, limit)]
+    )

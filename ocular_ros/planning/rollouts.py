@@ -59,7 +59,9 @@ class CalibratedRollouts:
         self._typical_scales = np.append(typical, self.scales[-1] * np.max(typical / regions.scale))
         self._longest2 = regions.radius2 * np.linalg.eigvalsh(regions.shape[:, :2, :2])[:, -1]
         # What one step's noise adds to the squared radius, some number of steps later.
-        powers = np.array([np.linalg.matrix_power(dynamics.A, k) for k in range(self._compounded_steps)])
+        powers = np.array(
+            [np.linalg.matrix_power(dynamics.A, k) for k in range(self._compounded_steps)]
+        )
         spread = powers @ dynamics.covariance @ powers.transpose(0, 2, 1)
         self._growth = regions.radius2 * np.linalg.eigvalsh(spread[:, :2, :2])[:, -1]
 
@@ -129,7 +131,9 @@ class CalibratedRollouts:
 
         Returns the next states and the xi (N) of each step.
         """
-        if states.shape != (len(actions), 7) or actions.shape[1:] != (len(self.model.dynamics.action),):
+        if states.shape != (len(actions), 7) or actions.shape[1:] != (
+            len(self.model.dynamics.action),
+        ):
             raise OcularError("step takes N x 7 states and N x m actions")
         ground, columns = self._ground, np.array(states.T, dtype=float, order="C")
         rows = _rows_under(columns, ground.calibrated, (*ground.origin, ground.resolution))

@@ -16,7 +16,9 @@ from ocular_ros.report.page import Picture
 
 BLUE, RED, GREY = "#2563b0", "#b3261e", "#8a93a3"
 # A class or a bag may have a dollar sign in its name.
-matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
+matplotlib.rcParams.update(
+    {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+)
 
 _PALETTE = matplotlib.colormaps["tab10"]((np.arange(256) - 1) % 10, bytes=True)[:, :3]
 _PALETTE[UNKNOWN], _PALETTE[FOREIGN] = (225, 225, 225), (0, 0, 0)
@@ -51,7 +53,9 @@ def coverage_chart(intervals: Mapping[str, Interval], target: float) -> Picture:
         axes.plot(100 * each.value, row, "o", color=colour)
     axes.axvline(100 * target, color=GREY, linestyle="--")
     axes.set_yticks(range(len(intervals)), [name[:60] for name in intervals])
-    axes.set(xlabel="coverage (%); the dashed line is the target", ylim=(len(intervals) - 0.5, -0.5))
+    axes.set(
+        xlabel="coverage (%); the dashed line is the target", ylim=(len(intervals) - 0.5, -0.5)
+    )
     return picture_of(figure)
 
 
@@ -82,11 +86,15 @@ def class_legend(names: Sequence[str]) -> Picture:
     return picture_of(figure)
 
 
-def frame_picture(depth: Floats, mask: Array, footprint: ClassCodes, names: Sequence[str]) -> Picture:
+def frame_picture(
+    depth: Floats, mask: Array, footprint: ClassCodes, names: Sequence[str]
+) -> Picture:
     """A depth image (m), its mask as class codes, and the footprint at that moment."""
     figure = new_figure(12, 4)
     left, middle, right = figure.subplots(1, 3, width_ratios=(4, 4, 3))
-    figure.colorbar(left.imshow(np.where(depth > 0, depth, np.nan), vmin=0, vmax=8), label="m", shrink=0.7)
+    figure.colorbar(
+        left.imshow(np.where(depth > 0, depth, np.nan), vmin=0, vmax=8), label="m", shrink=0.7
+    )
     middle.imshow(_PALETTE[mask], interpolation="nearest")
     right.imshow(_facing_up(footprint), interpolation="nearest")
     right.plot(*np.subtract(footprint.shape, 1) / 2, "k^")
@@ -104,4 +112,10 @@ def _facing_up(footprint: ClassCodes) -> Array:
 def _add_legend(figure: Figure, names: Sequence[str]) -> None:
     labels = {**dict(enumerate(names, 1)), UNKNOWN: "unknown", FOREIGN: "not a class"}
     patches = [Patch(color=tuple(_PALETTE[code] / 255)) for code in labels]
-    figure.legend(patches, [name[:24] for name in labels.values()], loc="outside lower left", ncols=6, frameon=False)
+    figure.legend(
+        patches,
+        [name[:24] for name in labels.values()],
+        loc="outside lower left",
+        ncols=6,
+        frameon=False,
+    )

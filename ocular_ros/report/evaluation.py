@@ -44,15 +44,31 @@ class CoverageBreakdown:
     def interval(self, rows: Bools) -> Interval:
         """Wilson's interval, with the rows counted at what they are worth given their correlation."""
         covered = self.evaluation.covered[rows]
-        share, count = float(covered.mean()), len(covered) / design_effect(~covered, self._block[rows])
+        share, count = (
+            float(covered.mean()),
+            len(covered) / design_effect(~covered, self._block[rows]),
+        )
         centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-        half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2) / (1 + _Z**2 / count)
+        half = (
+            _Z
+            * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+            / (1 + _Z**2 / count)
+        )
         return Interval(share, centre - half, centre + half)
 
     def table(self) -> list[list[str]]:
         """One row for each group, under a header."""
         evaluation = self.evaluation
-        rows = [["where", "transitions", "coverage (95% interval)", "uncalibrated", "volume", "fallback"]]
+        rows = [
+            [
+                "where",
+                "transitions",
+                "coverage (95% interval)",
+                "uncalibrated",
+                "volume",
+                "fallback",
+            ]
+        ]
         for name, members in self.groups.items():
             share, low, high = self.interval(members)
             rows.append(
@@ -79,18 +95,27 @@ class CoverageBreakdown:
         if short:
             return f"{held} Coverage falls short: {', '.join(short)}.", False
         if (fallback := evaluation.fell_back.mean()) > 0.1:
-            return f"{held} But {fallback:.0%} of the answers were the fallback, which has no guarantee.", False
+            return (
+                f"{held} But {fallback:.0%} of the answers were the fallback, which has no guarantee.",
+                False,
+            )
         return f"{held} No terrain or bag is clearly below it.", True
 
 
 def evaluation_page(
-    title: str, breakdown: CoverageBreakdown, dropped: Counter[str], note: str = "", extra: Sequence[Section] = ()
+    title: str,
+    breakdown: CoverageBreakdown,
+    dropped: Counter[str],
+    note: str = "",
+    extra: Sequence[Section] = (),
 ) -> Page:
     """The report on a model and some transitions; `dropped` counts by cause those left out."""
     evaluation = breakdown.evaluation
     model, leaf = evaluation.model, evaluation.gaussians.leaf
     leaves = {f"leaf {number}": leaf == number for number in np.unique(leaf[leaf >= 0])}
-    intervals = {name: breakdown.interval(rows) for name, rows in (breakdown.groups | leaves).items()}
+    intervals = {
+        name: breakdown.interval(rows) for name, rows in (breakdown.groups | leaves).items()
+    }
     statuses = Counter(evaluation.gaussians.status[evaluation.fell_back].tolist())
     causes = {f"fallback: {Status(status).words}": count for status, count in statuses.items()}
     causes |= {f"dropped: {cause}": count for cause, count in dropped.items()}
@@ -101,7 +126,11 @@ def evaluation_page(
             charts.coverage_chart(intervals, breakdown.target),
             breakdown.table(),
         ),
-        Section("Coverage across α", "Only levels that every leaf can support are shown.", _alpha_curve(evaluation)),
+        Section(
+            "Coverage across α",
+            "Only levels that every leaf can support are shown.",
+            _alpha_curve(evaluation),
+        ),
         Section(
             "The leaves",
             "Width compares a region's mean axis with the uncalibrated model's. The robot faces up.",
@@ -109,7 +138,10 @@ def evaluation_page(
             _leaf_table(evaluation),
         ),
         *extra,
-        Section("Where more data is needed", " ".join(data_needs(model)) or "Nowhere: every leaf has scores enough."),
+        Section(
+            "Where more data is needed",
+            " ".join(data_needs(model)) or "Nowhere: every leaf has scores enough.",
+        ),
     ]
     if causes:
         sections.append(Section("Fallbacks and drops", table=[("cause", "count"), *causes.items()]))
@@ -118,7 +150,10 @@ def evaluation_page(
 
 def reconstruction_section(footprints: ClassCodes, reconstructed: ClassCodes) -> Section:
     """Footprints above what the autoencoder makes of them."""
-    rows = [("footprint", charts.footprint_strip(footprints)), ("reconstruction", charts.footprint_strip(reconstructed))]
+    rows = [
+        ("footprint", charts.footprint_strip(footprints)),
+        ("reconstruction", charts.footprint_strip(reconstructed)),
+    ]
     return Section("What the latent keeps", table=[("", "held-out examples"), *rows])
 
 
@@ -131,10 +166,14 @@ def data_needs(model: Model) -> list[str]:
     thin: Counter[int] = Counter()
     for leaf in model.leaves:
         count = len(leaf.scores2)
-        rank = conformal_rank(count, settings.alpha, settings.confidence, leaf.design_effect) or count
+        rank = (
+            conformal_rank(count, settings.alpha, settings.confidence, leaf.design_effect) or count
+        )
         thin[leaf.terrain] += 1 - rank / (count + 1) < (1 - _WASTEFUL_MARGIN) * settings.alpha
     for code, count in (+thin).items():
-        needs.append(f"More driving on {_terrain_name(model, code)} would tighten {count} of its leaves.")
+        needs.append(
+            f"More driving on {_terrain_name(model, code)} would tighten {count} of its leaves."
+        )
     return needs
 
 
@@ -161,7 +200,9 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
     thirds = np.quantile(speeds, [1 / 3, 2 / 3])
     for number, (leaf, box) in enumerate(zip(model.leaves, model.boxes, strict=True)):
         members = np.flatnonzero(evaluation.gaussians.leaf == number)
-        pace = ("slow", "any speed", "fast")[np.searchsorted(thirds, np.median(speeds[members])) if len(members) else 1]
+        pace = ("slow", "any speed", "fast")[
+            np.searchsorted(thirds, np.median(speeds[members])) if len(members) else 1
+        ]
         width = math.sqrt(model.regions.scale[number])
         size = f"{width:.1f}× wider" if width >= 1 else f"{1 / width:.1f}× narrower"
         limits = [
@@ -177,7 +218,9 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
                 f"{_terrain_name(model, leaf.terrain)}, {pace}: {size}",
                 ", ".join(limits) or "any",
                 f"{len(leaf.scores2)} (worth {len(leaf.scores2) / leaf.design_effect:.0f})",
-                charts.footprint_strip(evaluation.transitions.footprint[shown]) if len(shown) else "not met here",
+                charts.footprint_strip(evaluation.transitions.footprint[shown])
+                if len(shown)
+                else "not met here",
             )
         )
     return [("leaf", "in words", "motion", "held-out scores", "footprints"), *rows]

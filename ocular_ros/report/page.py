@@ -45,7 +45,11 @@ class Page(NamedTuple):
     def html(self) -> str:
         """One self-contained page; every name in it is escaped."""
         source = files("ocular_ros.report").joinpath("template.html").read_text("utf-8")
-        return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source).render(page=self)
+        return (
+            jinja2.Environment(autoescape=True, trim_blocks=True)
+            .from_string(source)
+            .render(page=self)
+        )
 
 
 def check_report_path(path: Path) -> None:
@@ -55,4 +59,6 @@ def check_report_path(path: Path) -> None:
     if path.exists():
         with path.open("rb") as file:
             if _OUR_MARK not in file.read(500):
-                raise OcularError(f"{path} exists and is not one of our reports: choose another with --report")
+                raise OcularError(
+                    f"{path} exists and is not one of our reports: choose another with --report"
+                )

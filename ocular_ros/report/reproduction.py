@@ -23,7 +23,12 @@ _PAPER_PLANNING = {
     "lucca": ("100%; 401 ± 21", "100%; 518 ± 10", "100%; 302 ± 9"),
     "ocular": ("100%; 239 ± 7", "100%; 303 ± 6", "100%; 295 ± 12"),
 }
-_PAPER_PLANAR = {"nocp": ("33%", "0%", "7%", "0%"), "split": ("0%",) * 4, "lucca": ("100%",) * 4, "ocular": ("100%",) * 4}
+_PAPER_PLANAR = {
+    "nocp": ("33%", "0%", "7%", "0%"),
+    "split": ("0%",) * 4,
+    "lucca": ("100%",) * 4,
+    "ocular": ("100%",) * 4,
+}
 
 
 def coverage_table(rows: Sequence[Row]) -> list[list[str]]:
@@ -36,7 +41,9 @@ def coverage_table(rows: Sequence[Row]) -> list[list[str]]:
             line = [f"{row['coverage']:.1f} ± {row['coverage_std']:.1f}" for row in pair]
             line += [f"{row['volume']:.2f} ± {row['volume_std']:.2f}" for row in pair]
             if "coverage_gravel" in pair[1]:
-                line[1] += f" (ice {pair[1]['coverage_ice']:.1f}, gravel {pair[1]['coverage_gravel']:.1f})"
+                line[1] += (
+                    f" (ice {pair[1]['coverage_ice']:.1f}, gravel {pair[1]['coverage_gravel']:.1f})"
+                )
             table.append([method, name, *line, _paper(_PAPER_COVERAGE, pair[0])])
     return _without_empty_columns(table)
 
@@ -60,8 +67,16 @@ def coverage_page(rows: Sequence[Row]) -> Page:
         "median ratio to an oracle that scales the model's own Gaussian just enough. The paper's column is "
         "ID / OOD coverage; ID / OOD volume, from its own simulator."
     )
-    sections = [Section("Our methods", picture=coverage_chart(intervals, 0.9)), Section("Every method", note, table=coverage_table(rows))]
-    return Page(f"ocular reproduce coverage: {rows[0]['suite']}", verdict, lowest["coverage"] >= 90, sections)
+    sections = [
+        Section("Our methods", picture=coverage_chart(intervals, 0.9)),
+        Section("Every method", note, table=coverage_table(rows)),
+    ]
+    return Page(
+        f"ocular reproduce coverage: {rows[0]['suite']}",
+        verdict,
+        lowest["coverage"] >= 90,
+        sections,
+    )
 
 
 def planning_table(rows: Sequence[Row]) -> list[list[str]]:
@@ -80,9 +95,16 @@ def planning_table(rows: Sequence[Row]) -> list[list[str]]:
 
 def tube_table(rows: Sequence[Row]) -> list[list[str]]:
     """Closed-loop coverage of the tube by horizon step, one line for each map."""
-    tubes = {row["map"]: {k[5:]: v for k, v in row.items() if k.startswith("tube_")} for row in rows if "tube_1" in row}
+    tubes = {
+        row["map"]: {k[5:]: v for k, v in row.items() if k.startswith("tube_")}
+        for row in rows
+        if "tube_1" in row
+    }
     steps = list(next(iter(tubes.values()), {}))
-    return [["map", *steps], *([name, *(f"{share:.1f}" for share in tube.values())] for name, tube in tubes.items())]
+    return [
+        ["map", *steps],
+        *([name, *(f"{share:.1f}" for share in tube.values())] for name, tube in tubes.items()),
+    ]
 
 
 def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
@@ -95,11 +117,20 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
     note = "ocular-affine, in closed loop: the share of rollouts of the executed actions whose tube held the robot at each step."
     sections = [
         Section("The first trial of each", picture=animation),
-        Section("Every method", "One planner and one set of weights serve all. Steps are of the successes.", table=planning_table(rows)),
+        Section(
+            "Every method",
+            "One planner and one set of weights serve all. Steps are of the successes.",
+            table=planning_table(rows),
+        ),
         Section("Tube coverage by horizon step (%)", note, table=tube_table(rows)),
     ]
     verdict = f"On its worst unseen map, the robot arrived with {figures} of the trials."
-    return Page(f"ocular reproduce planning: {rows[0]['suite']}", verdict, min(worst.values()) >= 99, sections)
+    return Page(
+        f"ocular reproduce planning: {rows[0]['suite']}",
+        verdict,
+        min(worst.values()) >= 99,
+        sections,
+    )
 
 
 def _paper(figures: Mapping[str, tuple[str, ...]], row: Row) -> str:

@@ -27,7 +27,13 @@ def coverage_rows(run: ObservedRun) -> list[list[str]]:
     rows = [["terrain", "ticks", "calibrated", "uncalibrated"]]
     for code in (ASPHALT, ICE):
         count, *shares = run.coverage_on(code)
-        rows.append([CLASSES[code - 1], str(count), *(f"{share:.1%}" if count else "none" for share in shares)])
+        rows.append(
+            [
+                CLASSES[code - 1],
+                str(count),
+                *(f"{share:.1%}" if count else "none" for share in shares),
+            ]
+        )
     return rows
 
 
@@ -44,7 +50,11 @@ def demo_page(run: ObservedRun) -> Page:
         "short, so each figure is good to about six points. `ocular reproduce coverage` measures it finely."
     )
     sections = [
-        Section("The run", f"The one-step regions are drawn {_MAGNIFIED} times their size.", run_picture(run)),
+        Section(
+            "The run",
+            f"The one-step regions are drawn {_MAGNIFIED} times their size.",
+            run_picture(run),
+        ),
         Section("Coverage", note, table=coverage_rows(run)),
     ]
     verdict = verdicts.get(referee.outcome, f"The robot ran out of time after reaching {reached}.")
@@ -57,7 +67,9 @@ def run_picture(run: ObservedRun) -> Picture:
     axes = figure.subplots()
     _draw_world(axes, run.world)
     poses = np.array([tick.pose for tick in run.ticks]).reshape(-1, 3)
-    dots = axes.scatter(*poses[:, :2].T, c=[tick.speed for tick in run.ticks], s=12, cmap="plasma", vmin=0, zorder=3)
+    dots = axes.scatter(
+        *poses[:, :2].T, c=[tick.speed for tick in run.ticks], s=12, cmap="plasma", vmin=0, zorder=3
+    )
     for tick in run.ticks[3::6]:
         outline = ellipse(tick.pose, np.zeros(2), _MAGNIFIED**2 * tick.spread)
         axes.plot(*outline.T, color="#1fbf75", linewidth=1.2, zorder=4)
@@ -81,7 +93,9 @@ def side_by_side(world: World, runs: Mapping[str, tuple[Floats, str]]) -> Pictur
         for axes, (_, outcome) in zip(panels, runs.values(), strict=True)
     ]
     frames = []
-    for step in range(0, max(len(poses) for poses, _ in runs.values()) + _STEPS_A_FRAME, _STEPS_A_FRAME):
+    for step in range(
+        0, max(len(poses) for poses, _ in runs.values()) + _STEPS_A_FRAME, _STEPS_A_FRAME
+    ):
         for axes, trail, (poses, _) in zip(panels, trails, runs.values(), strict=True):
             trail.set_data(*poses[max(step - _STEPS_A_FRAME, 0) : step + 1, :2].T)
             axes.draw_artist(trail)
@@ -89,13 +103,30 @@ def side_by_side(world: World, runs: Mapping[str, tuple[Floats, str]]) -> Pictur
     durations: Sequence[int] = [80] * (len(frames) - 1) + [2500]
     palette = frames[-1].quantize(64)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    first.save(file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    first.save(
+        file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0
+    )
     return Picture(file.getvalue(), "gif")
 
 
 def _draw_world(axes: Axes, world: World) -> None:
     x0, y0, x1, y1 = world.bounds
     colours = ListedColormap(_COLOURS)
-    axes.imshow(world.terrain[::2, ::2], colours, vmin=0.5, vmax=4.5, origin="lower", extent=(x0, x1, y0, y1), interpolation="nearest")
-    axes.plot(*np.array(world.goals).T, "*", color="#ffd43b", markeredgecolor=BLUE, markersize=13, zorder=5)
+    axes.imshow(
+        world.terrain[::2, ::2],
+        colours,
+        vmin=0.5,
+        vmax=4.5,
+        origin="lower",
+        extent=(x0, x1, y0, y1),
+        interpolation="nearest",
+    )
+    axes.plot(
+        *np.array(world.goals).T,
+        "*",
+        color="#ffd43b",
+        markeredgecolor=BLUE,
+        markersize=13,
+        zorder=5,
+    )
     axes.set(xlabel="x (m)", ylabel="y (m)")

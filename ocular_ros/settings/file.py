@@ -61,7 +61,11 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
 
 def is_ros_parameter(name: str) -> bool:
     """Whether every ROS node has this parameter."""
-    return name.partition(".")[0] in ("use_sim_time", "qos_overrides", "start_type_description_service")
+    return name.partition(".")[0] in (
+        "use_sim_time",
+        "qos_overrides",
+        "start_type_description_service",
+    )
 
 
 def load_settings(path: Path) -> Settings:
@@ -77,7 +81,9 @@ def load_settings(path: Path) -> Settings:
     try:
         if not ours:
             raise OcularError(f"no settings stand under '/**:' or 'ocular:', then '{_PARAMETERS}:'")
-        return parse_settings({name: value for node in ours for name, value in sections[node].items()})
+        return parse_settings(
+            {name: value for node in ours for name, value in sections[node].items()}
+        )
     except OcularError as error:
         raise OcularError(f"{path}: {error}") from error
 
@@ -109,7 +115,9 @@ def _write(sections: Mapping[str, Mapping[str, Any]], path: Path, comment: str =
     yaml.default_flow_style, yaml.width = None, 1000
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"# {line}\n" for line in comment.splitlines())
-        yaml.dump({node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, file)
+        yaml.dump(
+            {node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, file
+        )
 
 
 def _for_ros(value: Any) -> Any:

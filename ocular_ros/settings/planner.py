@@ -36,10 +36,16 @@ class PlannerSettings(Group):
         8, ge=1, le=50, description="Steps over which ξ compounds, for a model with no tube."
     )
     caution: float = Field(
-        1.0, ge=0, le=10, description="Ground whose worst ξ is k times the best's has k^-caution of the speed."
+        0.85,
+        ge=0,
+        le=10,
+        description="Ground whose worst ξ is k times the best's has k^-caution of the speed.",
     )
     collision_weight: float = Field(
-        100.0, ge=0, le=1e6, description="Cost of each metre by which a region overlaps an obstacle."
+        100.0,
+        ge=0,
+        le=1e6,
+        description="Cost of each metre by which a region overlaps an obstacle.",
     )
     uncertainty_weight: float = Field(
         20.0, ge=0, le=1e6, description="Cost of each m/s over the limit that uncertainty sets."

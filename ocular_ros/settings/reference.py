@@ -25,7 +25,9 @@ def setting_fields(group: type[Group] = Settings, prefix: str = "") -> dict[str,
 def numeric_range(field: FieldInfo) -> tuple[float, float]:
     """The lowest and highest value; infinite where there is no bound."""
     bounds = _bounds(field)
-    return bounds.get("gt", bounds.get("ge", -math.inf)), bounds.get("lt", bounds.get("le", math.inf))
+    return bounds.get("gt", bounds.get("ge", -math.inf)), bounds.get(
+        "lt", bounds.get("le", math.inf)
+    )
 
 
 def allowed_values(field: FieldInfo) -> str:
@@ -37,4 +39,9 @@ def allowed_values(field: FieldInfo) -> str:
 
 
 def _bounds(field: FieldInfo) -> dict[str, float]:
-    return {kind: float(getattr(each, kind)) for kind in _BOUNDS for each in field.metadata if hasattr(each, kind)}
+    return {
+        kind: float(getattr(each, kind))
+        for kind in _BOUNDS
+        for each in field.metadata
+        if hasattr(each, kind)
+    }

@@ -22,7 +22,9 @@ def latched_messages(simulator: Simulator) -> dict[str, Any]:
     quaternion = Rotation.from_matrix(mount[:3, :3]).as_quat()
     goals = np.array([world.to_odom(*goal) for goal in world.goals])
     return {
-        "/tf_static": build_transform(cdr.build_header(0, BASE_FRAME), CAMERA_FRAME, mount[:3, 3], quaternion),
+        "/tf_static": build_transform(
+            cdr.build_header(0, BASE_FRAME), CAMERA_FRAME, mount[:3, 3], quaternion
+        ),
         "goals": build_path(0, ODOM_FRAME, goals),
     }
 

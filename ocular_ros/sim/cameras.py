@@ -50,7 +50,9 @@ class Renderer:
         self._rig, self._world = rig, world
         rows, columns = np.divmod(np.arange(rig.width * rig.height), rig.width)
         rays = pixel_rays(rig.intrinsics, rig.mount, columns, rows)
-        self._ground_depth = np.where(rays[:, 2] < 0, rig.xyz[2] / np.maximum(-rays[:, 2], 1e-9), np.inf)
+        self._ground_depth = np.where(
+            rays[:, 2] < 0, rig.xyz[2] / np.maximum(-rays[:, 2], 1e-9), np.inf
+        )
         self._up = rays[:, 2].copy()
         # Lines of sight start at the camera, or for the top-down sensor at the robot.
         self._eye = 0.0 if rig.cone else rig.xyz[0]
@@ -126,7 +128,10 @@ def _shade(
             continue
         bank, reach = to_bank[bearing_of[pixel]], ground_depth[pixel]
         if reach * spread[pixel] < bank + top_down * _VISIBLE_BANK:
-            east, north = cos * flat[0, pixel] - sin * flat[1, pixel], sin * flat[0, pixel] + cos * flat[1, pixel]
+            east, north = (
+                cos * flat[0, pixel] - sin * flat[1, pixel],
+                sin * flat[0, pixel] + cos * flat[1, pixel],
+            )
             row = min(max(int((y + reach * north) / RASTER), 0), rows - 1)
             column = min(max(int((x + reach * east) / RASTER), 0), columns - 1)
             depth[pixel], mask[pixel] = reach, id_of_code[terrain[row, column]]

@@ -20,7 +20,9 @@ def _strip(start: Point, end: Point, half_width: float = _HALF_WIDTH) -> Road:
     return Road(x0 - half_width, y0 - half_width, x1 + half_width, y1 + half_width)
 
 
-def _corridor(name: str, corners: list[Point], ice: list[tuple[Point, Point]], *more: Road) -> World:
+def _corridor(
+    name: str, corners: list[Point], ice: list[tuple[Point, Point]], *more: Road
+) -> World:
     roads = tuple(_strip(a, b) for a, b in zip(corners, corners[1:], strict=False))
     patches = tuple(Patch(ICE, *each, seed=ord(name) + k) for k, each in enumerate(ice))
     (x, y), (next_x, next_y) = corners[:2]
@@ -52,7 +54,9 @@ _NAMED = (
         ((0, 0), (0, -14)),
     ),
     _corridor("L", [(0, 0), (14, 0), (14, 12)], [((11, 0), (5, 2.6))]),
-    _corridor("U", [(0, 11), (0, 0), (8, 0), (8, 11)], [((0, 2.5), (2.6, 4.5)), ((7.5, 1), (2.5, 3))]),
+    _corridor(
+        "U", [(0, 11), (0, 0), (8, 0), (8, 11)], [((0, 2.5), (2.6, 4.5)), ((7.5, 1), (2.5, 3))]
+    ),
     _corridor(
         "S",
         [(0, 0), (10, 0), (10, 6), (0, 6), (0, 12), (8, 12)],
@@ -90,7 +94,10 @@ def random_road(seed: int) -> World:
 def with_gravel(world: World) -> World:
     """A road with a third terrain at the far end of two of its arms."""
     seed = len(world.name)
-    gravel = (Patch(GRAVEL, (0, -11.5), (2.4, 3.0), seed), Patch(GRAVEL, (11.5, 0), (3.2, 2.4), seed + 1))
+    gravel = (
+        Patch(GRAVEL, (0, -11.5), (2.4, 3.0), seed),
+        Patch(GRAVEL, (11.5, 0), (3.2, 2.4), seed + 1),
+    )
     return replace(world, patches=gravel + world.patches)
 
 
@@ -109,5 +116,7 @@ def world_named(name: str) -> World:
     known = {world.name.lower(): world for world in (*_NAMED, practice)}
     if name.lower() not in known:
         names = ", ".join(world.name for world in known.values())
-        raise OcularError(f"there is no map {name!r}: choose from {names}, or random0, random1, ...")
+        raise OcularError(
+            f"there is no map {name!r}: choose from {names}, or random0, random1, ..."
+        )
     return known[name.lower()]

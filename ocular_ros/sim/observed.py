@@ -53,9 +53,15 @@ class ObservedRun:
         started = self._judged_at is not None or math.hypot(*reading.twist) > 0.01
         if started and reading.stamp - (self._judged_at or 0) >= 0.95 * self._step:
             self._judged_at = reading.stamp
-            self.referee.judge_step(tuple(self.world.from_odom(np.array(reading.planar_pose))), reading.twist)
+            self.referee.judge_step(
+                tuple(self.world.from_odom(np.array(reading.planar_pose))), reading.twist
+            )
         for stamp in [each for each in self._awaiting if each <= reading.stamp]:
-            row, start, end = self._awaiting.pop(stamp), self._history.at(stamp - self._step), self._history.at(stamp)
+            row, start, end = (
+                self._awaiting.pop(stamp),
+                self._history.at(stamp - self._step),
+                self._history.at(stamp),
+            )
             if start and end and row["status"][0] < Status.STALE_IMAGES:
                 self.ticks.append(self._judge(row, start, end))
 
@@ -63,7 +69,11 @@ class ObservedRun:
         """Ticks on a terrain, and the share that the calibrated and uncalibrated regions held."""
         ticks = [tick for tick in self.ticks if tick.terrain == terrain]
         count = max(len(ticks), 1)
-        return len(ticks), sum(t.covered for t in ticks) / count, sum(t.covered_uncalibrated for t in ticks) / count
+        return (
+            len(ticks),
+            sum(t.covered for t in ticks) / count,
+            sum(t.covered_uncalibrated for t in ticks) / count,
+        )
 
     def _judge(self, row: Array, start: Odometry, end: Odometry) -> JudgedTick:
         dynamics, radius2 = self._dynamics, row["radius2"][0]

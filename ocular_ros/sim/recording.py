@@ -9,7 +9,9 @@ from ocular_ros.sim.explorer import explore
 from ocular_ros.sim.simulator import Simulator
 
 
-def record(simulator: Simulator, steps: Iterable[object], seed: int) -> Iterator[tuple[str, int, Any]]:
+def record(
+    simulator: Simulator, steps: Iterable[object], seed: int
+) -> Iterator[tuple[str, int, Any]]:
     """Explore for one step for each of `steps`, yielding topic, log time (ns) and message."""
     model = simulator.robot.physics.model
     yield "/tf_static", 0, latched_messages(simulator)["/tf_static"]

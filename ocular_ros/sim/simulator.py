@@ -52,7 +52,9 @@ class Simulator:
         self._renderer = Renderer(robot.rig, world)
         ids = 2 + self._rng.permutation(len(CLASSES))
         self._id_of_code = np.array([0, *ids], dtype=np.int32)
-        self.labels = _RESERVED_LABELS | {int(i): (name,) for i, name in zip(ids, CLASSES, strict=True)}
+        self.labels = _RESERVED_LABELS | {
+            int(i): (name,) for i, name in zip(ids, CLASSES, strict=True)
+        }
         self._noise: list[Floats] = []
         self.place(world.start)
 

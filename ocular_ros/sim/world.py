@@ -65,7 +65,9 @@ class World:
     def bounds(self) -> Road:
         """The rectangle that the rasters cover."""
         corners = np.array(self.roads)
-        return Road(*(corners[:, :2].min(0) - _BORDER).tolist(), *(corners[:, 2:].max(0) + _BORDER).tolist())
+        return Road(
+            *(corners[:, :2].min(0) - _BORDER).tolist(), *(corners[:, 2:].max(0) + _BORDER).tolist()
+        )
 
     @cached_property
     def terrain(self) -> ClassCodes:
@@ -77,7 +79,9 @@ class World:
             cv2.fillPoly(ground, [corners], (patch.terrain,))
         terrain = np.full_like(ground, SNOW)
         for road in self.roads:
-            left, low, right, high = np.round((np.array(road) - (x0, y0, x0, y0)) / RASTER).astype(int)
+            left, low, right, high = np.round((np.array(road) - (x0, y0, x0, y0)) / RASTER).astype(
+                int
+            )
             terrain[low:high, left:right] = ground[low:high, left:right]
         return terrain
 

@@ -78,7 +78,9 @@ class FramePairer:
             self.masks.popleft()
             while self.depths[0] is not depth:
                 self.depths.popleft()
-            if abs(depth.stamp - mask.stamp) <= self._tolerance and (table or not self._needs_table):
+            if abs(depth.stamp - mask.stamp) <= self._tolerance and (
+                table or not self._needs_table
+            ):
                 self.smallest_gap = dict.fromkeys(self.smallest_gap, math.inf)
                 yield Frame(depth, mask, table)
 
@@ -86,7 +88,9 @@ class FramePairer:
         if not self._needs_table or not self._tables:
             return None
         for table in reversed(self._tables):
-            self._note_gap("semantic_labels", mask, mask.stamp if table.stamp is None else table.stamp)
+            self._note_gap(
+                "semantic_labels", mask, mask.stamp if table.stamp is None else table.stamp
+            )
             if table.stamp is not None and abs(table.stamp - mask.stamp) <= _SAME_MOMENT:
                 return table
         newest = self._tables[-1]

@@ -62,7 +62,10 @@ class Mapper:
         if frame.table:
             self.classes.use_table(frame.table)
         sampler = self._sampler
-        depths, codes = sampler.depths(frame.depth), self.classes.codes(values, frame.mask.rgb_channels)
+        depths, codes = (
+            sampler.depths(frame.depth),
+            self.classes.codes(values, frame.mask.rgb_channels),
+        )
         self.frames += 1
         self.last_frame = frame
         if self.frames <= _FIRST_FRAMES_CHECKED or abs(pose.stamp - self._checked_at) >= SECOND:

@@ -77,7 +77,9 @@ class Stream:
         """Advance time: complete transitions, project waiting frames and tick a held command."""
         if not reading.is_finite:
             self.dropped["odometry that is not finite"] += 1
-            self.faults.report("odom", "Odometry.pose or Odometry.twist is not finite", certain=True)
+            self.faults.report(
+                "odom", "Odometry.pose or Odometry.twist is not finite", certain=True
+            )
             self.odometry = None
             return
         if self._history.is_repeat(reading):
