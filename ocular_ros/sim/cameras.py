@@ -1,50 +1,22 @@
-"""The simulated sensors. Both give depth and class images, so both take the real perception path."""
+"""The simulated sensors. Both give depth and class images, and take the real perception path."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ocular_ros.arrays import Array, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.perception.camera import mount_matrix, pixel_rays
-from ocular_ros.readings import Intrinsics
+from ocular_ros.perception.camera import pixel_rays
+from ocular_ros.sim.rig import CONIC_SENSOR, FAR_CLIP, FORWARD_CAMERA, CameraRig
 from ocular_ros.sim.world import BANK_HEIGHT, RASTER, SNOW, World
 
-_FAR_CLIP = 40.0
+__all__ = ["CONIC_SENSOR", "FORWARD_CAMERA", "CameraRig", "Renderer"]
+
 _VISIBLE_BANK = 0.3
 
 
-class CameraRig(NamedTuple):
-    """A pinhole camera above the robot's centre line, with square pixels."""
-
-    width: int
-    height: int
-    field_of_view: float
-    """Horizontal (rad)."""
-    xyz: tuple[float, float, float]
-    pitch: float
-    cone: float = 0.0
-    """If positive, a top-down sensor that shows the ground within this half-angle ahead (rad)."""
-
-    @property
-    def intrinsics(self) -> Intrinsics:
-        """As Isaac Sim reports them."""
-        focal = self.width / 2 / math.tan(self.field_of_view / 2)
-        return Intrinsics(self.width, self.height, focal, focal, self.width / 2, self.height / 2)
-
-    @property
-    def mount(self) -> Floats:
-        """From the optical to the base frame."""
-        return mount_matrix(self.xyz, (0.0, self.pitch, 0.0))
-
-
-FORWARD_CAMERA = CameraRig(160, 120, math.radians(100), (0.0, 0.0, 0.9), 0.6)
-CONIC_SENSOR = CameraRig(144, 144, math.radians(62), (2.6, 0.0, 5.0), math.pi / 2, math.radians(60))
-
-
 class Renderer:
-    """Casts rays. Banks are taller than the forward camera, so the first one hides all behind it."""
+    """Casts rays. Banks are taller than the forward camera, so the first hides all behind it."""
 
     def __init__(self, rig: CameraRig, world: World) -> None:
         self._rig, self._world = rig, world
@@ -100,7 +72,7 @@ def _distances_to_banks(clearance: Floats, x: float, y: float, bearings: Floats)
             step = clearance[row, column] if 0 <= row < rows and 0 <= column < columns else 0.0
             distances[ray] += step
             active[going] = ray
-            going += step > 0 and distances[ray] < _FAR_CLIP
+            going += step > 0 and distances[ray] < FAR_CLIP
         count = going
     return distances
 
@@ -135,7 +107,7 @@ def _shade(
             row = min(max(int((y + reach * north) / RASTER), 0), rows - 1)
             column = min(max(int((x + reach * east) / RASTER), 0), columns - 1)
             depth[pixel], mask[pixel] = reach, id_of_code[terrain[row, column]]
-        elif not top_down and bank < _FAR_CLIP:
+        elif not top_down and bank < FAR_CLIP:
             reach = bank / spread[pixel]
             if height + reach * up[pixel] <= BANK_HEIGHT:
                 depth[pixel], mask[pixel] = reach, id_of_code[SNOW]

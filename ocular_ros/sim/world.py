@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ocular_ros.arrays import ClassCodes, Floats
@@ -32,6 +31,10 @@ class Road(NamedTuple):
     x1: float
     y1: float
 
+    def contains(self, x: float, y: float) -> bool:
+        """Whether a position is on the road."""
+        return self.x0 <= x < self.x1 and self.y0 <= y < self.y1
+
 
 class Patch(NamedTuple):
     """An irregular ellipse of one terrain, which the snow banks cover where it leaves the road."""
@@ -49,6 +52,11 @@ class Patch(NamedTuple):
         radius = 1 + np.sum(waves, axis=0)
         circle = np.stack([np.cos(angle), np.sin(angle)], axis=1)
         return np.asarray(self.centre + radius[:, None] * circle * self.radii)
+
+    def contains(self, x: float, y: float) -> bool:
+        """Whether the outline winds around a position."""
+        corners = (self.outline() - (x, y)) @ (1, 1j)
+        return bool(np.angle(np.roll(corners, -1) * corners.conj()).sum() > math.pi)
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,8 @@ class World:
     @cached_property
     def terrain(self) -> ClassCodes:
         """The class of each raster cell; rows along y."""
+        import cv2  # Isaac Sim's interpreter reads the maps, and never their rasters.
+
         x0, y0, x1, y1 = self.bounds
         ground = np.full((round((y1 - y0) / RASTER), round((x1 - x0) / RASTER)), ASPHALT, np.uint8)
         for patch in self.patches:
@@ -88,9 +98,18 @@ class World:
     @cached_property
     def clearance(self) -> Floats:
         """The distance (m) from each raster cell to the nearest snow bank."""
+        import cv2
+
         road = (self.terrain != SNOW).astype(np.uint8)
         cells = cv2.distanceTransform(road, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         return np.asarray(np.maximum(cells - 0.5, 0) * RASTER, dtype=np.float32)
+
+    def outlined_terrain(self, x: float, y: float) -> int:
+        """The class at a position, from the shapes that `terrain` rasterises."""
+        if not any(road.contains(x, y) for road in self.roads):
+            return SNOW
+        topmost_first = reversed(self.patches)
+        return next((patch.terrain for patch in topmost_first if patch.contains(x, y)), ASPHALT)
 
     def cell(self, x: float, y: float) -> tuple[int, int]:
         """Row and column of the raster cell at a position, or of the nearest on its edge."""
