@@ -26,6 +26,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+URI_SYNTAX = frozenset("?#%")
+"""rosbags hands SQLite its path as a URI, unquoted, so with these it would open another file."""
+
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _REPAIRS = {
     ".mcap": "`mcap recover`, then `ros2 bag reindex`",
@@ -159,10 +162,14 @@ def _open(file: Path, stack: ExitStack) -> rosbag1.Reader | rosbag2.Reader:
             f"{journal} holds messages that are not yet in {file.name}: stop the recorder, or "
             f"run `sqlite3 {file.name} 'PRAGMA wal_checkpoint(TRUNCATE)'`"
         )
-    if file.suffix == ".zstd":
-        plain = Path(stack.enter_context(TemporaryDirectory())) / file.stem
-        with zstd.open(file) as source, plain.open("wb") as target:
-            shutil.copyfileobj(source, target)
+    if file.suffix == ".zstd" or URI_SYNTAX & set(str(file)):
+        suffix = Path(file.name.removesuffix(".zstd")).suffix
+        plain = Path(stack.enter_context(TemporaryDirectory()), f"storage{suffix}")
+        if file.suffix == ".zstd":
+            with zstd.open(file) as source, plain.open("wb") as target:
+                shutil.copyfileobj(source, target)
+        else:
+            plain.symlink_to(file.resolve(strict=True))
         file = plain
     return stack.enter_context(rosbag2.Reader(file))
 

@@ -7,6 +7,7 @@ from typing import Any
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
+from ocular_ros.bags.reader import URI_SYNTAX
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import TYPESTORE, encode
 
@@ -24,6 +25,8 @@ def write_bag(
     """
     if path.exists():
         raise OcularError(f"{path} already exists: choose another name for the bag")
+    if storage == "sqlite3" and URI_SYNTAX & set(str(path)):
+        raise OcularError(f"a sqlite3 bag cannot be written at {path}: leave ?, # and % out")
     writer = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
     if compress:
         mode = CompressionMode.STORAGE if storage == "mcap" else CompressionMode.MESSAGE

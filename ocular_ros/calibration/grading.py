@@ -23,7 +23,7 @@ def terrain_grades(model: Model) -> ClassCodes:
     """
     bounds, cells = model.regions.bounds, model.settings.footprint.cells
     low, high = np.maximum(bounds[:, 0].min(axis=0), -10), np.minimum(bounds[:, 1].max(axis=0), 10)
-    probes = (low + high) / 2 + np.random.default_rng(0).uniform(-0.3, 0.3, (_PROBES, len(low))) * (
+    probes = (low + high) / 2 + np.random.default_rng(0).uniform(-0.4, 0.4, (_PROBES, len(low))) * (
         high - low
     )
     motion = regressors(probes[:, :3], probes[:, 3:])
@@ -48,7 +48,7 @@ def terrain_grades(model: Model) -> ClassCodes:
             np.linalg.solve(reference.covariance, answer.covariance), axis1=1, axis2=2
         )
         offset = mahalanobis2(answer.mean - reference.mean, reference.covariance)
-        ratio2 = np.median((spread + offset)[answer.leaf >= 0]) / answer.mean.shape[1]
+        ratio2 = np.mean((spread + offset)[answer.leaf >= 0]) / answer.mean.shape[1]
         grades[code] = np.clip(round(100 * (1 - ratio2**-0.5)), 0, HIGHEST_GRADE)
     grades[UNKNOWN] = max(_LEAST_GRADE_OF_UNKNOWN, grades[list(answers)].max())
     return grades

@@ -142,26 +142,27 @@ class Partitioner:
     def _as_leaf(
         self, node: int, rows: Ints, held_out: int, parent_effect: float | None
     ) -> tuple[float, FittedLeaf]:
-        regressors, residual, block, terrain = (column[rows] for column in self.rows[1:])
+        regressors, residual = self.rows.regressors[rows], self.rows.residual[rows]
         gaussian = self.fitter.fit(regressors, residual)
-        scores2 = gaussian.scores2(regressors, residual)
-        effect = design_effect(scores2 > np.quantile(scores2, 1 - self.alpha), block, parent_effect)
-        leaf = FittedLeaf(node, gaussian, effect, int(np.bincount(terrain).argmax()))
-        blocks, numbered = np.unique(block, return_inverse=True)
-        # Room to halve alpha on a running node.
-        if len(blocks) < _FOLDS or held_out < scores_needed(
-            self.alpha / 2, self.confidence, effect
-        ):
-            return math.inf, leaf
-        log_volumes = []
-        for fold in range(_FOLDS):
-            out = numbered % _FOLDS == fold
+        blocks, block = np.unique(self.rows.block[rows], return_inverse=True)
+        # Scored out of fold: a fit bends towards its own blocks, and hides how they cluster.
+        log_volumes = gaussian.log_volumes(regressors, residual)
+        for fold in range(_FOLDS * (len(blocks) >= _FOLDS)):
+            out = block % _FOLDS == fold
             fitted = self.fitter.fit(regressors[~out], residual[~out])
-            log_volumes.append(fitted.log_volumes(regressors[out], residual[out]))
+            log_volumes[out] = fitted.log_volumes(regressors[out], residual[out])
+        missed = log_volumes > np.quantile(log_volumes, 1 - self.alpha)
+        effect = design_effect(missed, block, parent_effect)
+        terrain = int(np.bincount(self.rows.terrain[rows]).argmax())
+        leaf = FittedLeaf(node, gaussian, effect, terrain)
+        # Room to halve alpha on a running node.
+        needed = scores_needed(self.alpha / 2, self.confidence, effect)
+        if len(blocks) < _FOLDS or held_out < needed:
+            return math.inf, leaf
         # The mean beyond the threshold is steadier than the threshold, and also counts by how much
         # the misses miss. A smaller leaf must take a higher rank to be confident, and pays for it.
         rank = conformal_rank(held_out, self.alpha, self.confidence, effect) or held_out
-        beyond = np.sort(np.concatenate(log_volumes))[len(rows) * rank // (held_out + 1) :]
+        beyond = np.sort(log_volumes)[len(rows) * rank // (held_out + 1) :]
         return len(rows) * float(beyond.mean()), leaf
 
 

@@ -22,11 +22,12 @@ class Split(NamedTuple):
     held_out: Bools
 
 
-def driving_time(stamps: Ints, dt: float) -> Floats:
-    """Seconds of driving before each row of one run; a pause or a clock jump counts one step."""
-    steps = np.diff(stamps, prepend=stamps[:1]) / SECOND
-    steps[1:][(steps[1:] <= 0) | (steps[1:] > 2 * dt)] = dt
-    return np.asarray(np.cumsum(steps))
+def _driving_time(stamps: Ints, dt: float) -> tuple[Floats, Ints]:
+    """For each row of one run: the seconds of driving before it, and its unbroken stretch."""
+    steps = np.diff(stamps, prepend=stamps[0] - 1) / SECOND
+    pause = (steps < 0) | (steps > max(GUARD_SECONDS, 2 * dt))
+    steps[pause | (steps == 0)] = dt
+    return np.cumsum(steps), np.cumsum(pause)
 
 
 def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator) -> Split:
@@ -44,15 +45,19 @@ def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator)
     for rows in np.split(order, np.flatnonzero(np.diff(transitions.run[order])) + 1):
         if not len(rows):
             continue
-        time = driving_time(transitions.stamp[rows], dt)
+        time, stretch = _driving_time(transitions.stamp[rows], dt)
         pairs = round((time[-1] + dt) / (2 * length))
         count = max(2 * pairs, 1)  # A run too short to cut goes whole to one side.
-        number, offset = np.divmod(time, (time[-1] + dt) / count)
+        # A stretch shorter than a block is one manoeuvre, and is not cut in two.
+        sizes = np.bincount(stretch)
+        whole = (sizes * dt < length)[stretch]
+        middle = np.where(whole, (np.bincount(stretch, time) / sizes)[stretch], time)
+        number, offset = np.divmod(middle, (time[-1] + dt) / count)
         number = number.astype(np.int64)
         first_of_pair = rng.integers(2, size=max(pairs, 1))
         sides = np.stack([first_of_pair, 1 - first_of_pair], axis=1).ravel()
         follows_other_side = np.diff(sides, prepend=sides[0]) != 0
-        guarded = follows_other_side[number] & (offset < max(GUARD_SECONDS, dt))
+        guarded = follows_other_side[number] & ~whole & (offset < max(GUARD_SECONDS, dt))
         side[rows] = np.where(guarded, -1, sides[number])
         block[rows] = blocks_so_far + number
         blocks_so_far += count

@@ -15,11 +15,11 @@ from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.session import LATCHED, message_class
 from ocular_ros.readings import SECOND
 from ocular_ros.settings import Settings
+from ocular_ros.sim.body import LOCKSTEP_PATIENCE
 from ocular_ros.sim.bridge import latched_messages, step_messages
 from ocular_ros.sim.maps import world_named
 from ocular_ros.sim.simulator import Robot, Simulator
 
-_LOCKSTEP_PATIENCE = 0.3
 _OTHER_GROUPS = tuple(set(Settings.model_fields) - {"simulator", "dynamics"})
 
 
@@ -46,7 +46,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
     def work(self, timeout: float) -> None:
         """Take in commands, and step when a step is due."""
         awaiting = self._settings.lockstep and self._action is not None and not self._answered
-        due = self._due + _LOCKSTEP_PATIENCE * awaiting
+        due = self._due + LOCKSTEP_PATIENCE * awaiting
         for _, _, typename, raw in self._inbox.receive(
             min(timeout, max(due - time.monotonic(), 0))
         ):

@@ -14,6 +14,7 @@ FORWARD_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 
 """Turns optical axes (z forward, x right, y down) into x forward, y left, z up."""
 
 _BLOCK = 32
+_MOST_SAMPLES = 2048**2
 _SATURATED = 65535
 _ASPECT_TOLERANCE = 0.02
 
@@ -144,12 +145,13 @@ def _choose_pixels(
         depth = drop / np.maximum(-rays[:, 2], drop / terrain.range)
         return np.asarray(rays * depth[:, None]).reshape(*corner_rows.shape, 3)
 
+    finest = math.ceil(math.sqrt(height * width / _MOST_SAMPLES))
     keep = np.ones((height, width), dtype=bool)
     for right, down in ((1, 0), (0, 1)):
         # Height counts a quarter: a wall or pole needs few samples up its face to fill its cell.
         step = np.linalg.norm((surface(right, down) - surface(0, 0)) * (1, 1, 0.25), axis=2)
         widest = np.max([step[:-1, :-1], step[1:, :-1], step[:-1, 1:], step[1:, 1:]], axis=0)
-        stride = np.clip(np.nan_to_num(0.6 * terrain.resolution / widest), 1, _BLOCK)
+        stride = np.clip(np.nan_to_num(0.6 * terrain.resolution / widest), finest, _BLOCK)
         stride = stride.astype(np.uint8).repeat(_BLOCK, 0).repeat(_BLOCK, 1)[:height, :width]
         position = np.arange(width)[None] if right else np.arange(height)[:, None]
         keep &= (position % _BLOCK).astype(np.uint8) % stride == 0

@@ -23,6 +23,8 @@ class Encoder:
 
     def __call__(self, footprints: ClassCodes) -> Floats:
         """Encode any number of footprints, in batches that keep memory flat."""
+        if not len(footprints):  # ONNX cannot infer a shape from nothing.
+            return self(np.zeros((1, *footprints.shape[1:]), dtype=np.uint8))[:0]
         if len(footprints) > _BATCH:
             starts = range(0, len(footprints), _BATCH)
             return np.concatenate([self(footprints[at : at + _BATCH]) for at in starts])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
@@ -104,7 +105,10 @@ def _sections(path: Path) -> dict[str, dict[str, Any]]:
     for name, value in flatten(read_yaml(path)):
         node, found, setting = name.partition(f".{_PARAMETERS}.")
         if found:
-            sections.setdefault(node.replace(".", "/"), {})[setting] = value
+            section = sections.setdefault(node.replace(".", "/"), {})
+            if setting in section:
+                raise OcularError(f"{path}: {setting} is set twice")
+            section[setting] = value
         elif not name.endswith(_PARAMETERS):
             raise OcularError(f"{path}: {name} must stand under '/**:' and then '{_PARAMETERS}:'")
     return sections

@@ -8,49 +8,77 @@ from ocular_ros.settings.group import Group
 class PlannerSettings(Group):
     """Limits, sampling and cost weights. The weights were tuned on the `practice` map."""
 
-    stamped: bool = Field(False, description="Publish TwistStamped or AccelStamped.")
-    robot_radius: float = Field(0.3, ge=0, le=5, description="Radius of the robot (m).")
+    stamped: bool = Field(default=False, description="Publish TwistStamped or AccelStamped.")
+    robot_radius: float = Field(default=0.3, ge=0, le=5, description="Radius of the robot (m).")
     margin: float = Field(
-        0.35, ge=0, le=5, description="Room kept between a region and obstacles, for map error (m)."
+        default=0.35,
+        ge=0,
+        le=5,
+        description="Room kept between a region and obstacles, for map error (m).",
     )
-    max_speed: float = Field(2.0, gt=0, le=30, description="Speed limit (m/s).")
-    max_turn_rate: float = Field(1.5, gt=0, le=10, description="Limit on a commanded ω (rad/s).")
+    max_speed: float = Field(default=2.0, gt=0, le=30, description="Speed limit (m/s).")
+    max_turn_rate: float = Field(
+        default=1.5, gt=0, le=10, description="Limit on a commanded ω (rad/s)."
+    )
     max_acceleration: float = Field(
-        1.5, gt=0, le=30, description="Limit on a commanded acceleration (m/s²)."
+        default=1.5, gt=0, le=30, description="Limit on a commanded acceleration (m/s²)."
     )
     reserve: float = Field(
-        0.3, ge=0, le=0.9, description="Share of the acceleration that plans leave for feedback."
+        default=0.3,
+        ge=0,
+        le=0.9,
+        description="Share of the acceleration that plans leave for feedback.",
     )
-    creep_speed: float = Field(0.4, ge=0, le=5, description="Speed limit on unseen ground (m/s).")
-    goal_tolerance: float = Field(0.3, gt=0, le=10, description="Distance that is arrival (m).")
+    creep_speed: float = Field(
+        default=0.4, ge=0, le=5, description="Speed limit on unseen ground (m/s)."
+    )
+    goal_tolerance: float = Field(
+        default=0.3, gt=0, le=10, description="Distance that is arrival (m)."
+    )
     subgoal_tolerance: float = Field(
-        1.0, gt=0, le=10, description="Distance at which an earlier goal counts as passed (m)."
+        default=1.0,
+        gt=0,
+        le=10,
+        description="Distance at which an earlier goal counts as passed (m).",
     )
-    rest_speed: float = Field(0.1, gt=0, le=2, description="Speed that counts as at rest (m/s).")
+    rest_speed: float = Field(
+        default=0.1, gt=0, le=2, description="Speed that counts as at rest (m/s)."
+    )
     input_timeout: float = Field(
-        0.5, gt=0, le=60, description="Silence of odometry or the calibrator that means brake (s)."
+        default=0.5,
+        gt=0,
+        le=60,
+        description="Silence of odometry or the calibrator that means brake (s).",
     )
-    samples: int = Field(1024, ge=16, le=16384, description="Rollouts for each tick.")
-    horizon: int = Field(30, ge=5, le=200, description="Steps in each rollout.")
+    samples: int = Field(default=1024, ge=16, le=16384, description="Rollouts for each tick.")
+    horizon: int = Field(default=30, ge=5, le=200, description="Steps in each rollout.")
     compounded_steps: int = Field(
-        8, ge=1, le=50, description="Steps over which ξ compounds, for a model with no tube."
+        default=8,
+        ge=1,
+        le=50,
+        description="Steps over which ξ compounds, for a model with no tube.",
     )
     caution: float = Field(
-        0.85,
+        default=0.85,
         ge=0,
         le=10,
         description="Ground whose worst ξ is k times the best's has k^-caution of the speed.",
     )
     collision_weight: float = Field(
-        100.0,
+        default=100.0,
         ge=0,
         le=1e6,
         description="Cost of each metre by which a region overlaps an obstacle.",
     )
     uncertainty_weight: float = Field(
-        20.0, ge=0, le=1e6, description="Cost of each m/s over the limit that uncertainty sets."
+        default=20.0,
+        ge=0,
+        le=1e6,
+        description="Cost of each m/s over the limit that uncertainty sets.",
     )
-    smoothness_weight: float = Field(0.3, ge=0, le=1e6, description="Cost of changing the command.")
+    smoothness_weight: float = Field(
+        default=0.3, ge=0, le=1e6, description="Cost of changing the command."
+    )
     stopping_weight: float = Field(
-        20.0, ge=0, le=1e6, description="Cost of each m/s over a creep off known ground."
+        default=20.0, ge=0, le=1e6, description="Cost of each m/s over a creep off known ground."
     )

@@ -20,44 +20,52 @@ class DynamicsSettings(Group):
     """The approximate model s' = A s + B a + w, in the body frame at the start of the step."""
 
     model: Literal["double_integrator", "unicycle", "linear"] = Field(
-        "double_integrator", description="Preset that fills in A, B and Q."
+        default="double_integrator", description="Preset that fills in A, B and Q."
     )
-    dt: float = Field(0.1, ge=0.005, le=2.0, description="Prediction step (s).")
-    lag: float = Field(0.3, gt=0, le=60, description="Unicycle: velocity time constant (s).")
+    dt: float = Field(default=0.1, ge=0.005, le=2.0, description="Prediction step (s).")
+    lag: float = Field(
+        default=0.3, gt=0, le=60, description="Unicycle: velocity time constant (s)."
+    )
     noise: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (), description="Presets: standard deviation of w for each state (SI units per step)."
+        default=(),
+        description="Presets: standard deviation of w for each state (SI units per step).",
     )
     start_std: tuple[Annotated[float, Field(ge=0)], ...] = Field(
-        (), description="Standard deviation of each starting state (SI units); zero if empty."
+        default=(),
+        description="Standard deviation of each starting state (SI units); zero if empty.",
     )
-    state: tuple[StateName, ...] = Field((), description="Linear: the state, in order.")
+    state: tuple[StateName, ...] = Field(default=(), description="Linear: the state, in order.")
     command: Literal["twist", "accel"] = Field(
-        "twist", description="Linear: the message that carries the action."
+        default="twist", description="Linear: the message that carries the action."
     )
     action: tuple[ActionField, ...] = Field(
-        (), description="Linear: the message fields that make up the action, in order."
+        default=(), description="Linear: the message fields that make up the action, in order."
     )
-    A: tuple[float, ...] = Field((), description="Linear: state matrix, row by row.")
-    B: tuple[float, ...] = Field((), description="Linear: action matrix, row by row.")
-    Q: tuple[float, ...] = Field((), description="Linear: covariance of w, row by row.")
+    A: tuple[float, ...] = Field(default=(), description="Linear: state matrix, row by row.")
+    B: tuple[float, ...] = Field(default=(), description="Linear: action matrix, row by row.")
+    Q: tuple[float, ...] = Field(default=(), description="Linear: covariance of w, row by row.")
 
 
 class ClassSettings(Group):
     """Terrain classes and how to recognise them in a mask."""
 
     names: tuple[ClassName, ...] = Field(
-        (), description="Class names, in any letter case. Repeat one to give it several ids."
+        default=(),
+        description="Class names, in any letter case. Repeat one to give it several ids.",
     )
     ids: tuple[Annotated[int, Field(ge=-(2**31), lt=2**32)], ...] = Field(
-        (), description="Mask value of each name; omit when a label table is published."
+        default=(), description="Mask value of each name; omit when a label table is published."
     )
     colors: tuple[Colour, ...] = Field(
-        (), description="Palette colour of each name, as quoted '#rrggbb', for colour masks."
+        default=(),
+        description="Palette colour of each name, as quoted '#rrggbb', for colour masks.",
     )
     aliases: tuple[Alias, ...] = Field(
-        (), description="Label-table entries read as another class, each as 'label=class'."
+        default=(), description="Label-table entries read as another class, each as 'label=class'."
     )
-    obstacles: tuple[ClassName, ...] = Field((), description="Classes the robot must not touch.")
+    obstacles: tuple[ClassName, ...] = Field(
+        default=(), description="Classes the robot must not touch."
+    )
 
     @property
     def distinct(self) -> tuple[str, ...]:
@@ -97,27 +105,34 @@ class CameraSettings(Group):
     """The depth camera and its mount."""
 
     xyz: tuple[float, ...] = Field(
-        (), description="Camera position in the base frame (m); from /tf_static if empty."
+        default=(), description="Camera position in the base frame (m); from /tf_static if empty."
     )
     rpy: tuple[float, ...] = Field(
-        (), description="Roll, pitch, yaw of an x-forward camera (rad); positive pitch looks down."
+        default=(),
+        description="Roll, pitch, yaw of an x-forward camera (rad); positive pitch looks down.",
     )
     depth_scale: float = Field(
-        0.0, ge=0, le=1, description="Metres per depth unit; 0 means integer mm and float m."
+        default=0.0,
+        ge=0,
+        le=1,
+        description="Metres per depth unit; 0 means integer mm and float m.",
     )
     rectified: bool = Field(
-        False, description="The images are rectified: use CameraInfo's P, not K and D."
+        default=False, description="The images are rectified: use CameraInfo's P, not K and D."
     )
     mask_fit: Literal["same", "stretch", "pad_centre", "pad_end"] = Field(
-        "same",
+        default="same",
         description="How a mask of another aspect ratio than the depth was made: stretched, "
         "padded on both sides, or padded at the right or bottom.",
     )
     aligned: bool = Field(
-        False, description="Mask and depth line up although their frame ids differ."
+        default=False, description="Mask and depth line up although their frame ids differ."
     )
     sync_tolerance: float = Field(
-        0.05, ge=0, le=0.5, description="Largest gap between a mask's stamp and its depth's (s)."
+        default=0.05,
+        ge=0,
+        le=0.5,
+        description="Largest gap between a mask's stamp and its depth's (s).",
     )
 
     @model_validator(mode="after")
@@ -130,13 +145,21 @@ class CameraSettings(Group):
 class MapSettings(Group):
     """The rolling terrain map."""
 
-    resolution: float = Field(0.05, ge=0.005, le=1, description="Cell size (m).")
-    range: float = Field(6.0, ge=0.5, le=60, description="Farthest depth that is mapped (m).")
+    resolution: float = Field(default=0.05, ge=0.005, le=1, description="Cell size (m).")
+    range: float = Field(
+        default=6.0, ge=0.5, le=60, description="Farthest depth that is mapped (m)."
+    )
     max_age: float = Field(
-        60.0, ge=1, le=86400, description="Time after which a cell not seen again is unknown (s)."
+        default=60.0,
+        ge=1,
+        le=86400,
+        description="Time after which a cell not seen again is unknown (s).",
     )
     robot_height: float = Field(
-        1.0, gt=0, le=10, description="Obstacles above this height in the base frame overhang (m)."
+        default=1.0,
+        gt=0,
+        le=10,
+        description="Obstacles above this height in the base frame overhang (m).",
     )
 
     @property
@@ -157,5 +180,5 @@ class MapSettings(Group):
 class FootprintSettings(Group):
     """The square of ground around the robot that the encoder sees."""
 
-    cells: int = Field(15, ge=7, le=64, description="Samples along a side.")
-    spacing: float = Field(0.1, ge=0.005, le=1, description="Distance between samples (m).")
+    cells: int = Field(default=15, ge=7, le=64, description="Samples along a side.")
+    spacing: float = Field(default=0.1, ge=0.005, le=1, description="Distance between samples (m).")

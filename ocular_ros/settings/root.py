@@ -20,38 +20,47 @@ from ocular_ros.settings.topics import TopicSettings
 class MonitorSettings(Group):
     """The running node's watch on its own coverage."""
 
-    enabled: bool = Field(True, description="Widen the regions while coverage is broken.")
+    enabled: bool = Field(default=True, description="Widen the regions while coverage is broken.")
 
 
 class SimulatorSettings(Group):
     """The embedded simulator as a node. Its robot is the one that `dynamics.model` names."""
 
-    map: str = Field("icySide", description="icySide, icyMain, icyMiddle, practice or random<N>.")
-    seed: int = Field(0, ge=0, le=2**31, description="Seeds the noise and the mask ids.")
-    speed: float = Field(1.0, gt=0, le=100, description="Simulated seconds for each real one.")
+    map: str = Field(
+        default="icySide", description="icySide, icyMain, icyMiddle, practice or random<N>."
+    )
+    seed: int = Field(default=0, ge=0, le=2**31, description="Seeds the noise and the mask ids.")
+    speed: float = Field(
+        default=1.0, gt=0, le=100, description="Simulated seconds for each real one."
+    )
     lockstep: bool = Field(
-        False, description="Wait for each command, so that a busy machine cannot change the run."
+        default=False,
+        description="Wait for each command, so that a busy machine cannot change the run.",
     )
 
 
 class Settings(Group):
     """One ROS 2 parameter file, read by the nodes and by `--config` alike."""
 
-    model: str = Field("", description="Model folder (nodes only); the shipped model if empty.")
+    model: str = Field(
+        default="", description="Model folder (nodes only); the shipped model if empty."
+    )
     alpha: float = Field(
-        0.1, gt=0, lt=1, description="Share of outcomes allowed outside the region."
+        default=0.1, gt=0, lt=1, description="Share of outcomes allowed outside the region."
     )
     confidence: float = Field(
-        0.9,
+        default=0.9,
         ge=0,
         lt=1,
         description="Chance over the calibration draw that a leaf covers 1 - alpha; "
         "0 asks for that coverage on average only.",
     )
     command_timeout: float = Field(
-        0.5, gt=0, le=3600, description="How long the base holds its last command (s)."
+        default=0.5, gt=0, le=3600, description="How long the base holds its last command (s)."
     )
-    autostart: bool = Field(True, description="Configure and activate the calibrator at start.")
+    autostart: bool = Field(
+        default=True, description="Configure and activate the calibrator at start."
+    )
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     dynamics: DynamicsSettings = Field(default_factory=DynamicsSettings)
     classes: ClassSettings = Field(default_factory=ClassSettings)

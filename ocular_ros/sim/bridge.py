@@ -11,9 +11,8 @@ from ocular_ros.messages.camera import build_camera_info, build_transform
 from ocular_ros.messages.images import build_image
 from ocular_ros.messages.motion import build_odometry, build_path
 from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.sim.rig import BASE_FRAME, CAMERA_FRAME, ODOM_FRAME
 from ocular_ros.sim.simulator import Simulator
-
-ODOM_FRAME, BASE_FRAME, CAMERA_FRAME = "odom", "base_link", "sim_camera"
 
 
 def latched_messages(simulator: Simulator) -> dict[str, Any]:

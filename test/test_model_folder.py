@@ -1,0 +1,153 @@
+import hashlib
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeRegressor
+
+from ocular_ros.api import OcularError, evaluate, fit, load, save
+from ocular_ros.calibration.safe_pickle import load_plain
+from ocular_ros.folders import model_folder
+from support.synthetic import SETTINGS, transitions
+
+
+@pytest.fixture
+def folder():
+    return Path(shutil.copytree(model_folder(""), "model"))
+
+
+def _swap(folder, name, content):
+    """Replace a file and its checksum, as someone who meant to would."""
+    manifest, file = folder / "manifest.yaml", folder / name
+    old, new = (hashlib.sha256(each).hexdigest() for each in (file.read_bytes(), content))
+    manifest.write_text(manifest.read_text().replace(old, new))
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("method", ["ocular-affine", "ocular-no-vision", "split"])
+def test_a_model_survives_saving_twice(method):
+    model, test = fit(transitions(2500, 0), SETTINGS, method), transitions(300, 1)
+    save(model, "first")
+    save(load("first"), "second")
+    for ours, theirs in zip(
+        evaluate(model, test).gaussians, evaluate(load("second"), test).gaussians, strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+    assert isinstance(
+        pickle.loads(Path("first/tree.pkl").read_bytes())["tree"], DecisionTreeRegressor
+    )
+
+
+def test_only_force_replaces_a_model_and_other_files_stay(shipped, folder):
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(OcularError, match="--force"):
+        save(shipped.at(0.2), folder)
+    save(shipped.at(0.2), folder, force=True)
+    assert load(folder).settings.alpha == 0.2
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert os.listdir() == ["model"]
+
+
+def test_not_even_force_replaces_another_kind_of_folder(shipped):
+    Path("photos").mkdir()
+    Path("photos/one.jpg").touch()
+    with pytest.raises(OcularError, match="not a model folder"):
+        save(shipped, "photos", force=True)
+
+
+def test_killing_a_save_at_any_file_operation_leaves_a_whole_model(folder):
+    script = """
+import os, sys
+from ocular_ros.calibration.folder import load, save
+model, seen = load("model").at(0.2), set()
+for fatal in range(1, 500):
+    if not (child := os.fork()):
+        events = iter(range(1, 10**6))
+        sys.addaudithook(lambda *_: next(events) == fatal and os._exit(9))
+        save(model, "model", force=True)
+        os._exit(0)
+    killed = os.waitpid(child, 0)[1]
+    seen.add(load("model").settings.alpha)
+    if not killed:
+        break
+print(fatal > 10, killed, sorted(seen))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout.strip() == "True 0 [0.1, 0.2]", result.stderr
+
+
+@pytest.mark.parametrize("name", ["manifest.yaml", "encoder.onnx", "tree.pkl"])
+@pytest.mark.parametrize("damage", ["missing", "truncated", "foreign"])
+def test_a_bad_file_is_named(folder, name, damage):
+    file = folder / name
+    if damage == "missing":
+        file.unlink()
+    elif damage == "truncated":
+        file.write_bytes(file.read_bytes()[:200])
+    else:
+        _swap(folder, name, b"name: something else")
+    with pytest.raises(OcularError, match=f"model/{name}"):
+        load(folder)
+
+
+def test_a_newer_format_is_refused(folder):
+    manifest = folder / "manifest.yaml"
+    manifest.write_text(manifest.read_text().replace("format_version: 1", "format_version: 2"))
+    with pytest.raises(OcularError, match=r"manifest.yaml.*format is 2.*upgrade"):
+        load(folder)
+
+
+class _Hostile:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+@pytest.mark.parametrize(
+    "payload", [_Hostile(), np.array([_Hostile()]), np.array([1], dtype=object)]
+)
+def test_a_hostile_pickle_runs_no_code(folder, payload):
+    _swap(folder, "tree.pkl", pickle.dumps({"tree": payload}, 4))
+    with pytest.raises(OcularError, match=r"tree.pkl.*not allowed"):
+        load(folder)
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("left_child", 0), ("right_child", 10**6), ("right_child", -1), ("feature", 999)],
+)
+def test_a_tree_that_would_loop_or_read_out_of_bounds_is_refused(folder, column, value):
+    content = load_plain((folder / "tree.pkl").read_bytes())
+    content["tree"]["tree_"]["nodes"][column][0] = value
+    _swap(folder, "tree.pkl", pickle.dumps(content, 4))
+    with pytest.raises(OcularError, match=r"tree.pkl"):
+        load(folder)
+
+
+@pytest.mark.parametrize("core", [b"numpy.core", b"numpy._core"])
+def test_both_spellings_of_numpy_are_read(core):
+    array = np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3))
+    written = pickle.dumps([array, np.int64(3)], 3).replace(b"numpy._core", b"numpy.core")
+    read = load_plain(written.replace(b"numpy.core", core))
+    assert (read[0].tolist(), read[1]) == (array.tolist(), 3)
+
+
+@given(st.data())
+def test_a_mangled_pickle_raises_or_gives_plain_values(data):
+    written = bytearray(pickle.dumps({"a": np.arange(4.0), "b": [np.float32(2)]}, 4))
+    written[data.draw(st.integers(0, len(written) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        read = load_plain(bytes(written))
+    except Exception as error:
+        read = error
+    assert not isinstance(read, MemoryError)
+    assert not isinstance(read, dict) or not any(
+        getattr(v, "dtype", np.dtype(int)).hasobject for v in read.values()
+    )

@@ -1,0 +1,203 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ocular_ros.api import OcularError, Transitions, fit
+from ocular_ros.calibration.fit import Calibration
+from ocular_ros.dynamics import regressors
+from ocular_ros.experiments.trial import run_trial
+from ocular_ros.perception.footprint import crop_footprints
+from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.planning.pilot import Pilot
+from ocular_ros.planning.rollouts import CalibratedRollouts
+from ocular_ros.readings import Odometry
+from ocular_ros.sim.explorer import gather
+from ocular_ros.sim.maps import world_named
+from ocular_ros.sim.simulator import Robot
+from ocular_ros.sim.world import ASPHALT, ICE, SNOW
+
+POINT, UNICYCLE = Robot.on_ice(), Robot.on_ice("unicycle")
+PRACTICE = world_named("practice")
+
+
+def _calibration(robot):
+    driven = [
+        gather(world_named(name), robot, 8000, seed)
+        for seed, name in enumerate(("icyMain", "icyMiddle"))
+    ]
+    return Calibration(Transitions.join(driven), robot.settings)
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return _calibration(POINT)
+
+
+@pytest.fixture(scope="module")
+def robots(shipped):
+    return {"point": (POINT, shipped), "unicycle": (UNICYCLE, _calibration(UNICYCLE).fit())}
+
+
+def _grid(beyond_two_metres=ASPHALT):
+    codes = np.full((320, 320), ASPHALT, np.uint8)
+    codes[:, 200:] = beyond_two_metres
+    return Grid(codes, (-8.0, -8.0), 0.05)
+
+
+def _moving(speed, x=0.0):
+    return Odometry.planar(0, (x, 0.0, 0.0), (speed, 0.0, 0.0))
+
+
+def _rollout(rollouts, grid, start, action, widening=1.0):
+    rollouts.update(grid, start, widening)
+    return rollouts.rollout(np.tile(np.array(action, float)[:, None], (25, 1, 1)))
+
+
+def test_rollouts_look_up_the_ground_at_each_predicted_pose(shipped):
+    states, _, leaf = _rollout(CalibratedRollouts(shipped), _grid(ICE), _moving(1.5), (0, 0))
+    x, speed = states[:-1, 0, 0], states[:, 4, 0]
+    terrain = np.array([shipped.leaves[each].terrain for each in leaf[1:, 0]])
+    assert set(terrain[x < 1.9]) == {ASPHALT}
+    assert set(terrain[x > 2.1]) == {ICE}
+    assert speed[10] == pytest.approx(1.5, abs=0.02)
+    assert speed[-1] > 1.7
+
+
+def test_the_first_step_is_the_published_gaussian(shipped):
+    grid, start, action = _grid(ICE), _moving(1.0, x=2.03), np.array([[1.0, -0.5]])
+    states, radius, _ = _rollout(CalibratedRollouts(shipped), grid, start, action[0], widening=2.0)
+    places = shipped.describe(
+        crop_footprints(grid, np.array([start.planar_pose]), shipped.settings.footprint), None
+    )
+    exact = shipped.predict_at(places, regressors(np.array([start.twist]), action), widening=2.0)
+    np.testing.assert_allclose(states[0, :2, 0], exact.mean[0, :2] + (2.03, 0))
+    assert radius[0, 0] ** 2 == pytest.approx(
+        exact.radius2 * np.linalg.eigvalsh(exact.covariance[0, :2, :2])[-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("scale", "may_shrink", "used"), [(1.9, False, 1.9), (0.5, True, 0.5), (0.5, False, 1.0)]
+)
+def test_xi_compounds_as_in_the_paper_but_shrinks_only_on_request(
+    calibration, scale, may_shrink, used
+):
+    model = calibration.fit("split")
+    (leaf,), dynamics = model.leaves, model.dynamics
+    model = replace(
+        model, leaves=[leaf._replace(scores2=leaf.scores2 * scale / model.regions.scale[0])]
+    )
+    radius = _rollout(CalibratedRollouts(model, 8, may_shrink), _grid(), _moving(1), (0, 0)).radius[
+        :, 0
+    ]
+    covariance = np.zeros((4, 4))
+    for _ in range(8):
+        covariance = used * (dynamics.A @ covariance @ dynamics.A.T + dynamics.Q)
+    np.testing.assert_allclose(radius[7:] ** 2, model.regions.radius2 * covariance[0, 0])
+
+
+def test_the_cache_follows_the_map_as_it_changes_and_rolls(shipped):
+    rollouts = CalibratedRollouts(shipped)
+    _rollout(rollouts, _grid(), _moving(1.5), (0, 0))
+    rolled = Grid(np.roll(_grid(ICE).codes, -40, axis=1), (-6.0, -8.0), 0.05)
+    cached, fresh = (
+        _rollout(each, rolled, _moving(1.5), (0, 0))
+        for each in (rollouts, CalibratedRollouts(shipped))
+    )
+    np.testing.assert_array_equal(cached.leaf, fresh.leaf)
+
+
+def test_only_calibrated_regions_get_round_the_icy_corner(calibration, shipped):
+    models = {
+        "nocp": calibration.fit("nocp"),
+        "ocular": calibration.fit("ocular"),
+        "affine": shipped,
+    }
+    trials = {
+        name: [run_trial(PRACTICE, POINT, model, POINT.settings, seed) for seed in range(3)]
+        for name, model in models.items()
+    }
+    outcomes = {name: [trial.outcome for trial in each] for name, each in trials.items()}
+    assert outcomes["ocular"] == outcomes["affine"] == ["success"] * 3
+    assert outcomes["nocp"].count("collision") >= 2
+    assert max(t.steps for t in trials["affine"]) < 0.85 * min(t.steps for t in trials["ocular"])
+
+
+def test_the_tube_holds_in_closed_loop(shipped):
+    trials = [
+        run_trial(
+            world_named(f"random{5000 + s}"), POINT, shipped, POINT.settings, s, audit_tube=True
+        )
+        for s in range(12)
+    ]
+    held, of = np.sum([trial.tube_hits for trial in trials], axis=0).T
+    assert len(of) == 15
+    # Overlapping windows are worth about one in every `step`.
+    assert np.all(held / of >= 0.9 - 3 * np.sqrt(0.09 * np.arange(1, 16) / of))
+
+
+@pytest.mark.parametrize("kind", ["point", "unicycle"])
+def test_it_reaches_a_goal_behind_it(robots, kind):
+    robot, model = robots[kind]
+    world = replace(PRACTICE, start=(0, -8.5, math.pi / 2), goals=((0.3, -13),))
+    trial = run_trial(world, robot, model, robot.settings, 0)
+    assert (trial.outcome, trial.steps < 200) == ("success", True)
+
+
+@pytest.mark.parametrize("kind", ["point", "unicycle"])
+def test_it_stays_steady_with_100_ms_of_delay(robots, kind):
+    robot, model = robots[kind]
+    prompt, late = (run_trial(PRACTICE, robot, model, robot.settings, 1, delay) for delay in (0, 1))
+    assert prompt.outcome == late.outcome == "success"
+    assert late.steps < 1.25 * prompt.steps
+    jitter = [np.abs(np.diff(each.transitions.action, axis=0)).mean() for each in (prompt, late)]
+    assert jitter[1] < 1.6 * jitter[0]
+    assert np.abs(late.transitions.action).max() <= 2
+
+
+def test_it_only_creeps_over_unseen_ground(shipped):
+    pilot = Pilot(shipped, POINT.settings)
+    pilot.set_goals([(6, 0)])
+    for _ in range(5):
+        states = pilot.drive(
+            _moving(0.3), Grid(np.zeros((320, 320), np.uint8), (-8.0, -8.0), 0.05)
+        ).plan.rollout.states
+    assert 0.2 < states[:, 4].mean() < states[:, 4].max() < 0.55
+
+
+def test_it_brakes_when_no_rollout_is_feasible(shipped):
+    pilot = Pilot(shipped, POINT.settings)
+    pilot.set_goals([(1.5, 0)])
+    command, state, reason, _ = pilot.drive(_moving(2.0, x=1.3), _grid(SNOW))
+    assert (state, reason) == ("braking", "no rollout is feasible")
+    np.testing.assert_allclose(command, [-1.5, 0])
+
+
+def test_a_stall_names_the_cost_that_causes_it(shipped):
+    pilot = Pilot(shipped, POINT.settings)
+    pilot.set_goals([(1.9, 0)])
+    decisions = [pilot.drive(_moving(0.0, x=1.0), _grid(SNOW)) for _ in range(45)]
+    assert decisions[-1].state == "stalled"
+    assert "collision cost" in decisions[-1].reason
+
+
+def test_bad_goals_and_other_robots_are_refused(shipped):
+    with pytest.raises(OcularError, match="not finite"):
+        Pilot(shipped, POINT.settings).set_goals([(math.nan, 0)])
+    data = gather(PRACTICE, POINT, 600, 0)
+    linear = {
+        "model": "linear",
+        "state": ["vx"],
+        "action": ["linear.x"],
+        "A": [1],
+        "B": [1],
+        "Q": [1],
+    }
+    settings = type(POINT.settings)(dynamics=linear, classes=POINT.settings.classes)
+    model = fit(
+        replace(data, action=data.action[:, :1], outcome=data.outcome[:, 2:3]), settings, "split"
+    )
+    with pytest.raises(OcularError, match="x and y"):
+        Pilot(model, settings)

@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ocular_ros.dynamics import build_dynamics
+from ocular_ros.errors import OcularError
+from ocular_ros.settings import DynamicsSettings, Settings
+from ocular_ros.settings.file import load_settings, save_settings
+
+HEAD = "/**:\n  ros__parameters:\n"
+CLEAN = HEAD + "    alpha: 0.001\n    dynamics: {dt: 1.0}\n    classes: {names: [ice, on]}\n"
+
+
+def _load(text, encoding="utf-8"):
+    Path("settings.yaml").write_bytes(text.encode(encoding))
+    return load_settings(Path("settings.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN.replace("0.001", "1e-3").replace("1.0", "1"), "utf-8"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
+        (CLEAN, "utf-16"),
+        (CLEAN.replace("ice", "' Ice'"), "utf-8"),
+        (
+            CLEAN.replace(
+                "dynamics: {dt: 1.0}", "dynamics.dt: 1.0\n    use_sim_time: true\n    camera:"
+            ),
+            "utf-8",
+        ),
+        (
+            CLEAN.replace("/**", "/robot/ocular") + "amcl:\n  ros__parameters: {alpha1: 2}\n",
+            "utf-8",
+        ),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(text, encoding):
+    assert _load(text, encoding) == _load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "    alhpa: 0.1", "alhpa is not a setting .did you mean alpha"),
+        (HEAD + "    dt: 0.1", "did you mean dynamics.dt"),
+        (HEAD + "    alpha: 0,1", "alpha: .*'0,1'"),
+        (HEAD + "    alpha: 10", "alpha: .*less than 1"),
+        (HEAD + "    alpha: .nan", "alpha: "),
+        (HEAD + "    alpha: 0.1\n    alpha: 0.2", "duplicate key"),
+        (HEAD + "    dynamics.dt: 0.1\n    dynamics: {dt: 0.2}", "dynamics.dt is set twice"),
+        (HEAD + "    classes: {names: [a, b], ids: [1]}", "1 values for 2 names"),
+        (HEAD + "    classes: {names: [a], obstacles: [wal]}", "classes.obstacles names .'wal'"),
+        (HEAD + "    camera: {xyz: [0, 0, 1]}", "together"),
+        (HEAD + "    map: {range: 60, resolution: 0.01}", "limit is 2048"),
+        ("alpha: 0.1", "must stand under"),
+        ("", "mapping"),
+        ("[" * 5000, "nested deeper"),
+        ("#" * 300_000, "larger than the limit"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9)),
+            "expands past",
+        ),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_bad_file_is_refused_with_its_cause(text, message):
+    with pytest.raises(OcularError, match=f"(?s)settings.yaml.*{message}"):
+        _load(text)
+
+
+def test_written_settings_read_back():
+    settings = Settings(
+        classes={"names": ["y", "1", "a: b"], "colors": ["#000001", "112233", "1e3456"]}
+    )
+    save_settings(settings, Path("settings.yaml"), "two\nlines")
+    assert load_settings(Path("settings.yaml")) == settings
+
+
+def test_a_model_fixes_dynamics_classes_and_geometry(shipped):
+    bound = Settings(
+        classes={"names": ["SNOW", "ice", "asphalt", "ice"], "ids": [1, 2, 3, 4]}
+    ).bound_to(shipped.settings)
+    assert (bound.classes.names, bound.classes.ids) == (
+        ("asphalt", "ice", "ice", "snow"),
+        (3, 2, 4, 1),
+    )
+    for given in (
+        {"dynamics": {"dt": 0.2}},
+        {"footprint": {"cells": 9}},
+        {"classes": {"names": ["ice"]}},
+    ):
+        with pytest.raises(OcularError, match="the model was calibrated with"):
+            Settings(**given).bound_to(shipped.settings)
+
+
+def test_presets_integrate_their_equations():
+    point = build_dynamics(DynamicsSettings(dt=0.5))
+    np.testing.assert_allclose(point.gain @ [1, 2, 9, 4, -4, 1], [1, 0.5, 3, 0])
+    unicycle = build_dynamics(DynamicsSettings(model="unicycle", dt=1.0, lag=1.0))
+    kept = np.exp(-1)
+    np.testing.assert_allclose(unicycle.gain @ [0, 9, 2, 1, 2, 1], [kept, 0, 2, 1 - kept, 2])
+
+
+def test_outcomes_are_in_the_starting_frame():
+    motion = (1, 1, np.pi / 2), (1, 3, -np.pi), (1, 0, 0.5)
+    np.testing.assert_allclose(
+        build_dynamics(DynamicsSettings()).outcome(*motion), [2, 0, 0, 1], atol=1e-12
+    )
+    unicycle = build_dynamics(DynamicsSettings(model="unicycle"))
+    np.testing.assert_allclose(unicycle.outcome(*motion), [2, 0, np.pi / 2, 1, 0.5], atol=1e-12)
+
+
+def test_a_linear_model_takes_the_users_matrices():
+    given = {
+        "model": "linear",
+        "state": ["wz", "vx"],
+        "action": ["angular.z"],
+        "A": [1, 2, 3, 4],
+        "B": [5, 6],
+    }
+    dynamics = build_dynamics(DynamicsSettings(**given, Q=[1, 0, 0, 1], start_std=[1, 0]))
+    assert (dynamics.gain @ [1, 0, 10, 100, 1]).tolist() == [512, 634]
+    assert dynamics.covariance.tolist() == [[2, 3], [3, 10]]
+    for q, message in (([1], "needs 2 x 2"), ([1, 2, 2, 1], "positive definite")):
+        with pytest.raises(OcularError, match=message):
+            build_dynamics(DynamicsSettings(**given, Q=q))
