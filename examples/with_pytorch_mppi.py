@@ -12,7 +12,7 @@ from ocular_ros.sim.maps import world_named
 from ocular_ros.sim.simulator import Robot, Simulator
 from ocular_ros.stream import Stream
 
-GOAL = torch.tensor([0.0, -5.0])
+GOAL = torch.tensor([-5.0, 0.0])
 rollouts = CalibratedRollouts(load(model_folder("")))
 
 

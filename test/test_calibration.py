@@ -123,6 +123,13 @@ def test_a_rare_terrain_falls_back_instead_of_hiding_in_a_leaf():
     assert result.fell_back.all()
 
 
+def test_a_model_of_uniform_footprints_reads_a_mixed_one_by_the_ground_under_the_robot(model):
+    footprints = uniform([1, 2]).copy()
+    footprints[:, :3], footprints[:, :, :3] = uniform([2, 1])[:, :3], 0
+    leaves = model.predict(np.zeros((2, 3)), np.zeros((2, 2)), footprints).leaf
+    assert [model.leaves[leaf].terrain for leaf in leaves] == [1, 2]
+
+
 def test_the_fallback_encloses_every_leaf(calibration):
     rng = np.random.default_rng(0)
     for model in map(calibration.fit, ("ocular", "ocular-affine")):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ocular_ros.calibration.conformal import (
+    cautious_effect,
     conformal_rank,
     conformal_threshold,
     design_effect,
@@ -68,6 +69,22 @@ def test_correlated_scores_keep_their_confidence_only_with_the_design_effect():
         corrected.append(conformal_threshold(np.sort(held_out), 0.1, 0.9, effect) >= 0.9)
     assert np.mean(naive) < 0.75
     assert np.mean(corrected) >= 0.87
+
+
+def test_rare_bursts_in_few_blocks_need_the_cautious_effect():
+    rng, block = np.random.default_rng(3), np.arange(500) // 50
+
+    def draw(bursts, length):
+        return 2.5 * (rng.random(bursts) < 0.1).repeat(length) + rng.normal(size=bursts * length)
+
+    true_threshold, met = np.quantile(draw(400_000, 1), 0.9), []
+    for _ in range(1000):
+        partition, held_out = draw(20, 25), np.sort(draw(20, 25))
+        seen = design_effect(partition > np.quantile(partition, 0.9), block)
+        effects = (seen, cautious_effect(seen, 10, 0.9))
+        met.append([conformal_threshold(held_out, 0.1, 0.9, each) >= true_threshold for each in effects])
+    as_seen, cautious = np.mean(met, axis=0)
+    assert as_seen < 0.86 < cautious
 
 
 def _crepes(scores, alpha):

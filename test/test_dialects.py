@@ -288,6 +288,7 @@ FAULTY = {
         "Image.encoding is 'rgb8'",
     ),
     "uncalibrated camera": (info(k=np.zeros(9)), {}, "CameraInfo.k"),
+    "tiny focal length": (info(k=np.full(9, 1e-320)), {}, "CameraInfo.k"),
     "unknown lens": (
         info(d=LENS, distortion_model="odd"),
         {},

@@ -77,9 +77,9 @@ def test_ids_are_shuffled_between_runs():
 @pytest.mark.parametrize(
     ("path", "speed", "outcome"),
     [
-        ([(0, 0), (13, 0)], 0, "success"),
-        ([(13, 0)], 0, ""),
-        ([(0, 0), (13, 0)], 1, ""),
+        ([(0, 0), (0, -15.4)], 0, "success"),
+        ([(0, -15.4)], 0, ""),
+        ([(0, 0), (0, -15.4)], 1, ""),
         ([(0, 1.4)], 0, "collision"),
         ([(0, -5)] * 900, 0, "timeout"),
     ],

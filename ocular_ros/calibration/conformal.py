@@ -68,6 +68,15 @@ def design_effect(missed: Bools, block: Ints, prior: float | None = None) -> flo
     return max(float(effect), 1.0)
 
 
+def cautious_effect(effect: float, blocks: int, confidence: float) -> float:
+    """An upper bound, at `confidence`, on a design effect that was seen in only `blocks` blocks.
+
+    Misses often come in rare bursts, of which a few blocks may hold none.
+    """
+    freedom = max(blocks - 1, 1)
+    return 1 + (effect - 1) * max(freedom / float(chdtri(freedom, confidence)), 1.0)
+
+
 def region_radius2(dimensions: int, alpha: float) -> float:
     """The squared Mahalanobis radius that holds 1 - alpha of a Gaussian: chi-square's quantile."""
     return float(chdtri(dimensions, alpha))

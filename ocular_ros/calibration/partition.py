@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.calibration.conformal import (
+    cautious_effect,
     conformal_rank,
     design_effect,
     scores_needed,
@@ -40,6 +41,7 @@ class FittedLeaf(NamedTuple):
 
     node: int
     gaussian: LeafGaussian
+    seen_effect: float
     design_effect: float
     terrain: int
 
@@ -123,8 +125,8 @@ class Partitioner:
             above = self.rows.features[rows, feature].astype(float) > threshold
             held_above = self.held_out_features[held_out, feature].astype(float) > threshold
             sides = (
-                visit(left, rows[~above], held_out[~held_above], leaf.design_effect),
-                visit(right, rows[above], held_out[held_above], leaf.design_effect),
+                visit(left, rows[~above], held_out[~held_above], leaf.seen_effect),
+                visit(right, rows[above], held_out[held_above], leaf.seen_effect),
             )
             split_cost = sides[0][0] + sides[1][0]
             below = sides[0][1] + sides[1][1]
@@ -152,9 +154,10 @@ class Partitioner:
             fitted = self.fitter.fit(regressors[~out], residual[~out])
             log_volumes[out] = fitted.log_volumes(regressors[out], residual[out])
         missed = log_volumes > np.quantile(log_volumes, 1 - self.alpha)
-        effect = design_effect(missed, block, parent_effect)
+        seen_effect = design_effect(missed, block, parent_effect)
+        effect = cautious_effect(seen_effect, len(blocks), self.confidence)
         terrain = int(np.bincount(self.rows.terrain[rows]).argmax())
-        leaf = FittedLeaf(node, gaussian, effect, terrain)
+        leaf = FittedLeaf(node, gaussian, seen_effect, effect, terrain)
         # Room to halve alpha on a running node.
         needed = scores_needed(self.alpha / 2, self.confidence, effect)
         if len(blocks) < _FOLDS or held_out < needed:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.calibration.conformal import conformal_threshold, design_effect, mahalanobis2
+from ocular_ros.calibration.conformal import cautious_effect, conformal_threshold, design_effect, mahalanobis2
 from ocular_ros.calibration.model import Model, TubeStep
 from ocular_ros.calibration.rollout import Stepper, advance, position_errors, states_of
 from ocular_ros.calibration.split import Split
@@ -82,16 +82,19 @@ def calibrate_tube(
         shape /= np.linalg.eigvalsh(shape)[-1]
         scores2 = mahalanobis2(error, shape)
         missed = scores2[learned] > np.quantile(scores2[learned], 1 - model.settings.alpha)
-        effect = design_effect(missed, split.block[start[learned]])
+        block = split.block[start[learned]]
+        effect = design_effect(missed, block)
+        effect = cautious_effect(effect, len(np.unique(block)), model.settings.confidence)
         tube.append(TubeStep(shape, np.sort(scores2[held_out]).astype(np.float32), effect))
     return tube
 
 
 def tube_thresholds2(model: Model) -> Floats:
     """For each step whose scores support the alpha of `model`: the longest axis squared, over xi."""
-    thresholds = []
+    thresholds, confidence = [], model.settings.confidence
+    # The confidence is for all the steps together (Bonferroni).
+    levels = model.settings.alpha, confidence and 1 - (1 - confidence) / TUBE_STEPS
     for step in model.tube:
-        levels = model.settings.alpha, model.settings.confidence
         if (
             threshold := conformal_threshold(step.scores2, *levels, step.design_effect)
         ) == math.inf:

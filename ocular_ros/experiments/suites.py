@@ -1,5 +1,6 @@
 """The maps, robots and calibration data that the experiments share."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -63,6 +64,8 @@ def on_all_cores(
     job: Callable[..., Result], arguments: list[tuple[Any, ...]], track: Track, title: str
 ) -> list[Result]:
     """`job(*each)` for each of `arguments`, in order."""
+    # joblib mistakes the import of torch for a leak, and says so when it renews the worker.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     parallel = joblib.Parallel(-1, return_as="generator", max_nbytes=None)
     results = parallel(joblib.delayed(job)(*each) for each in arguments)
     return list(track(results, len(arguments), title))

@@ -12,7 +12,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import CAMERA_INFO, TF, build
 from ocular_ros.perception.camera import rotation_matrix
-from ocular_ros.readings import SECOND, Intrinsics, LabelTable
+from ocular_ros.readings import LARGEST_VALUE, SECOND, Intrinsics, LabelTable
 
 MAX_LABEL_BYTES = 1 << 20
 MAX_LABELS = 4096
@@ -28,7 +28,7 @@ def intrinsics_from(info: Any, rectified: bool = False) -> Intrinsics:
     """
     field, matrix = ("p", info.p.reshape(3, 4)) if rectified else ("k", info.k.reshape(3, 3))
     (fx, _, cx), (_, fy, cy) = matrix[:2, :3].tolist()
-    if not (fx > 0 and fy > 0 and math.isfinite(fx + fy + cx + cy)):
+    if not (fx >= 1 and fy >= 1 and math.hypot(fx, fy, cx, cy) < LARGEST_VALUE):
         raise OcularError(f"CameraInfo.{field} has no focal length: calibrate the camera")
     distortion = () if rectified else tuple(info.d.tolist())
     fisheye = not rectified and info.distortion_model == "equidistant"
@@ -54,7 +54,7 @@ def intrinsics_from(info: Any, rectified: bool = False) -> Intrinsics:
 
 def build_camera_info(header: Any, camera: Intrinsics) -> Any:
     """The CameraInfo of an ideal pinhole camera."""
-    k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1.0]])
     matrices = np.zeros(5), k.ravel(), np.eye(3).ravel(), np.c_[k, np.zeros(3)].ravel()
     whole = build("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
     return build(
@@ -123,7 +123,7 @@ class StaticTransforms:
         for stamped in message.transforms:
             shift, turn = stamped.transform.translation, stamped.transform.rotation
             xyz, quaternion = (shift.x, shift.y, shift.z), (turn.x, turn.y, turn.z, turn.w)
-            if not (math.hypot(*xyz) < math.inf and 0.5 < math.hypot(*quaternion) < 2):
+            if not (math.hypot(*xyz) < LARGEST_VALUE and 0.5 < math.hypot(*quaternion) < 2):
                 raise OcularError(f"TFMessage has no valid transform to {stamped.child_frame_id!r}")
             if len(self._parent_of) >= _MAX_FRAMES:
                 raise OcularError(

@@ -71,13 +71,13 @@ class Mppi:
     def step(self, scene: Scene) -> Plan:
         """Plan from the rollouts' present start. The first action is taken to be executed."""
         actions = self._sample()
-        _, terms, feasible = self._score(actions, scene, self._brake_from)
+        _, terms, feasible = self.score(actions, scene, self._brake_from)
         cost = terms.sum(axis=0)
         if feasible.any():
             cost[~feasible] = np.inf
         # The mean of good rollouts need not be good, so it competes with the best single one.
         finalists = np.stack([_weighted_mean(actions, cost), actions[:, :, cost.argmin()]], axis=2)
-        rolled, final_terms, final_feasible = self._score(finalists, scene, None)
+        rolled, final_terms, final_feasible = self.score(finalists, scene)
         mean_excess = final_terms[:, 0].sum() - np.partition(cost, 5)[5]
         chosen = int(final_feasible[1] > final_feasible[0] or mean_excess > 0)
         sequence = finalists[:, :, chosen]
@@ -101,9 +101,10 @@ class Mppi:
         actions[0, :, first_braking] = self._rollouts.braking_action(self._largest[0])
         return actions
 
-    def _score(
-        self, actions: Floats, scene: Scene, brake_from: Ints | None
+    def score(
+        self, actions: Floats, scene: Scene, brake_from: Ints | None = None
     ) -> tuple[Rollouts, Floats, Bools]:
+        """The rollouts of `actions` (H x m x N), their cost terms and which are feasible."""
         source = self._rollouts
         rolled = source.rollout(actions, brake_from, self._largest)
         limits = speed_limits(source.ground_uncertainty, self._settings)

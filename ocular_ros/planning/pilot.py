@@ -48,7 +48,7 @@ class Pilot:
         model = model.at(settings.alpha, settings.confidence)
         self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
         self._limits = _command_limits(model, settings)
-        self._mppi = Mppi(self.rollouts, self._limits, planner, seed)
+        self.mppi = Mppi(self.rollouts, self._limits, planner, seed)
         self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
         self._route: Floats | None = None
         self._last_action = np.zeros(2)
@@ -85,8 +85,8 @@ class Pilot:
         self._pass_goals(odometry)
         if not self.goals:
             return Decision(self._braking_command(), self._state_at_rest)
-        scene = self._scene(grid)
-        plan = self._mppi.step(scene)
+        scene = self.scene(grid)
+        plan = self.mppi.step(scene)
         command = self.rollouts.to_body(plan.actions[0])
         if not plan.feasible or not np.isfinite(command).all():
             return Decision(self._braking_command(), "braking", "no rollout is feasible")
@@ -106,7 +106,7 @@ class Pilot:
         for _ in range(0 if odometry else steps):
             moved, _ = self.rollouts.step(self.rollouts.start.T, self._last_action[None])
             self.rollouts.start = np.ascontiguousarray(moved.T)
-        self._mppi.reset()
+        self.mppi.reset()
         return Decision(self._braking_command(), "braking", reason)
 
     def _braking_command(self) -> Floats:
@@ -129,14 +129,15 @@ class Pilot:
         ):
             self.goals.clear()
             self._state_at_rest = "arrived"
-            self._mppi.reset()
+            self.mppi.reset()
 
     def _begin_leg(self) -> None:
         self._to_goals: list[Field] = []
         self._ticks = self._best_tick = 0
         self._best_distance = math.inf
 
-    def _scene(self, grid: Grid) -> Scene:
+    def scene(self, grid: Grid) -> Scene:
+        """The distance fields of the present leg."""
         clearance = clearance_field(grid, self._blocked)
         goals, radius = self.goals[:2], self._settings.robot_radius
         if not self._to_goals:

@@ -40,7 +40,7 @@ class CalibratedRollouts:
 
     def __init__(self, model: Model, compounded_steps: int = 8, may_shrink: bool = False) -> None:
         """With `may_shrink`, a xi under 1 shrinks later steps, as in the paper."""
-        self._ground = Ground(model)
+        self.ground = Ground(model)
         self._compounded_steps, self._may_shrink = compounded_steps, may_shrink
         self.use(model)
 
@@ -50,13 +50,13 @@ class CalibratedRollouts:
         if dynamics.state[:2] != ("x", "y"):
             raise OcularError("rollouts need a model whose state starts with x and y")
         self.model, self.stepper = model, Stepper.of(model)
-        self._tube = tube_thresholds2(model)
+        self.tube = tube_thresholds2(model)
         self.scales = np.append(regions.scale, regions.reach.max() ** 2)
         """Each leaf's xi, and last the fallback's at rest."""
         self.ground_uncertainty = self._worst_scale_ratios()
         """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
         typical = np.array([leaf.typical_scale for leaf in model.leaves])
-        self._typical_scales = np.append(typical, self.scales[-1] * np.max(typical / regions.scale))
+        self.typical_scales = np.append(typical, self.scales[-1] * np.max(typical / regions.scale))
         self._longest2 = regions.radius2 * np.linalg.eigvalsh(regions.shape[:, :2, :2])[:, -1]
         # What one step's noise adds to the squared radius, some number of steps later.
         powers = np.array(
@@ -74,7 +74,7 @@ class CalibratedRollouts:
     @property
     def tube_shapes(self) -> Floats:
         """K x 2 x 2: the region at step k is this times radius squared, in the predicted body frame."""
-        shapes = [step.shape for step in self.model.tube[: len(self._tube)]]
+        shapes = [step.shape for step in self.model.tube[: len(self.tube)]]
         return np.array(shapes or [np.eye(2)] * self._compounded_steps)
 
     def update(
@@ -82,9 +82,9 @@ class CalibratedRollouts:
     ) -> None:
         """Take in the calibrator's map and widening. `route` (N x 3) is the path last planned."""
         pose = np.array([odometry.planar_pose])
-        self._ground.update(grid, pose if route is None else np.concatenate([pose, route]))
-        self._here = self._ground.describe(grid, pose)
-        self._ground.places[-1] = self._here.description[0]
+        self.ground.update(grid, pose if route is None else np.concatenate([pose, route]))
+        self._here = self.ground.describe(grid, pose)
+        self.ground.places[-1] = self._here.description[0]
         self._widening = widening
         self.start = states_of(pose, np.array([odometry.twist]))
 
@@ -104,7 +104,7 @@ class CalibratedRollouts:
         motion[:, :3], motion[:, 3:-1] = self.start[4:, 0], self.to_body(actions[0]).T
         here = Places(*(part.repeat(count, axis=0) for part in self._here))
         first = self.model.predict_at(here, motion, widening=self._widening)
-        ground = self._ground
+        ground = self.ground
         states, leaf = _roll_out(
             self.stepper,
             self.start.repeat(count, axis=1),
@@ -117,8 +117,8 @@ class CalibratedRollouts:
             _BRAKING_SHARE / self.model.dynamics.dt,
             np.zeros(steps) if braking_limits is None else braking_limits,
         )
-        if len(self._tube):
-            radius = _tube_radii(leaf, self._typical_scales, self._tube * self._widening)
+        if len(self.tube):
+            radius = _tube_radii(leaf, self.typical_scales, self.tube * self._widening)
         else:
             scales = self.scales * self._widening
             floor = 0.0 if self._may_shrink else 1.0
@@ -135,7 +135,7 @@ class CalibratedRollouts:
             len(self.model.dynamics.action),
         ):
             raise OcularError("step takes N x 7 states and N x m actions")
-        ground, columns = self._ground, np.array(states.T, dtype=float, order="C")
+        ground, columns = self.ground, np.array(states.T, dtype=float, order="C")
         rows = _rows_under(columns, ground.calibrated, (*ground.origin, ground.resolution))
         actions = np.ascontiguousarray(actions.T, dtype=float)
         leaf = advance(self.stepper, columns, actions, ground.places, rows)

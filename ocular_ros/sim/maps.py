@@ -12,7 +12,7 @@ from ocular_ros.sim.world import GRAVEL, ICE, Patch, Point, Road, World
 ROADS = ("icySide", "icyMain", "icyMiddle")
 CORRIDORS = ("S", "L", "H", "U")
 _HALF_WIDTH = 1.6
-_NORTH, _EAST, _WEST = math.pi / 2, 0.0, math.pi
+_NORTH, _EAST = math.pi / 2, 0.0
 
 
 def _strip(start: Point, end: Point, half_width: float = _HALF_WIDTH) -> Road:
@@ -35,23 +35,23 @@ _NAMED = (
     World(
         "icySide",
         _JUNCTION,
-        (Patch(ICE, (0, -3.5), (2.6, 5.0), 1), Patch(ICE, (-8, 0.3), (3.0, 2.2), 2)),
-        (0, -14.5, _NORTH),
-        ((0, 0), (13, 0)),
+        (Patch(ICE, (0, -11.5), (2.6, 6.0), 1), Patch(ICE, (-6, 0.3), (2.5, 2.2), 2)),
+        (-13.5, 0, _EAST),
+        ((0, 0), (0, -15.4)),
     ),
     World(
         "icyMain",
         _JUNCTION,
-        (Patch(ICE, (-2.5, 0), (5.5, 2.6), 3), Patch(ICE, (8.5, -0.3), (2.5, 2.0), 4)),
-        (-13.5, 0, _EAST),
-        ((0, 0), (0, -14)),
+        (Patch(ICE, (10, 0), (6.5, 2.6), 3), Patch(ICE, (-4.5, -0.3), (2.5, 2.0), 4)),
+        (0, -14.5, _NORTH),
+        ((0, 0), (14.4, 0)),
     ),
     World(
         "icyMiddle",
-        _JUNCTION,
-        (Patch(ICE, (0, -0.5), (5.0, 5.0), 5),),
-        (13.5, 0, _WEST),
-        ((0, 0), (0, -14)),
+        (_strip((-14, 0), (14, 0), 1.35), _strip((0, -15), (0, 0))),
+        (Patch(ICE, (0, -1.5), (5.5, 6.0), 5),),
+        (0, -14.5, _NORTH),
+        ((0, 0), (-13.5, 0)),
     ),
     _corridor("L", [(0, 0), (14, 0), (14, 12)], [((11, 0), (5, 2.6))]),
     _corridor(

@@ -11,7 +11,7 @@ import numpy as np
 from ocular_ros.arrays import Bools, ClassCodes, Floats
 from ocular_ros.perception.classes import FOREIGN, UNKNOWN
 from ocular_ros.perception.terrain_map import GROUND_BAND
-from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.readings import LARGEST_VALUE, SECOND, Odometry
 from ocular_ros.stream.faults import Faults
 
 _POINTS_CHECKED = 400
@@ -26,7 +26,7 @@ def check_frame(
     """Check the depth's unit, the mask's classes and the mount on one frame's samples."""
     every = slice(None, None, max(len(depths) // _POINTS_CHECKED, 1))
     depths, codes, rays = depths[every], codes[every], rays[:, every]
-    valid = (depths > 0) & (depths < np.inf)
+    valid = (depths > 0) & (depths < LARGEST_VALUE) & (np.abs(rays).max(axis=0) < LARGEST_VALUE)
     if np.count_nonzero(valid) < 30:
         return
     ordered = np.sort(depths[valid])
@@ -51,7 +51,7 @@ def check_frame(
     # Walls that were not listed as obstacles stand behind the ground, so take the nearest points.
     ground = ground[np.argsort(depths[ground])[: len(ground) // 3]]
     if len(ground) >= 20:
-        _check_mount(faults, (rays[:, ground] * depths[ground]).T + camera)
+        _check_mount(faults, (rays[:, ground] * depths[ground].astype(float)).T + camera)
 
 
 def _check_mount(faults: Faults, points: Floats) -> None:

@@ -1,0 +1,30 @@
+"""Ten trials on icySide over real DDS in real time, beside the same ten in-process."""
+
+import numpy as np
+
+from benchmarks.common import ROBOT, ROOT
+from ocular_ros.calibration.evaluation import evaluate
+from ocular_ros.calibration.folder import load
+from ocular_ros.experiments.trial import run_trial
+from ocular_ros.folders import model_folder
+from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
+from ocular_ros.sim.maps import world_named
+from ocular_ros.sim.observed import ObservedRun
+
+
+def run() -> None:
+    """Success, steps and coverage."""
+    isolate_from_robots()
+    world, model = world_named("icySide"), load(model_folder(""))
+    results: dict[str, list[tuple[bool, int, float]]] = {"in-process": [], "over DDS": []}
+    for seed in range(10):
+        trial = run_trial(world, ROBOT, model, ROBOT.settings, seed)
+        judged = evaluate(model, trial.transitions)
+        results["in-process"].append((trial.outcome == "success", trial.steps, judged.covered[~judged.fell_back].mean()))
+        arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "-p", f"simulator.seed:={seed}", "--log-level", "error"]
+        assert not any(run_scenario(run := ObservedRun(world, model.dynamics), arguments).values())
+        covered = np.mean([tick.covered for tick in run.ticks])
+        results["over DDS"].append((run.referee.outcome == "success", run.referee.steps, covered))
+    for name, rows in results.items():
+        success, steps, coverage = np.transpose(rows)
+        print(f"  {name}: {success.sum():.0f} of 10 arrive, {steps.mean():.1f} ± {steps.std():.1f} steps, coverage {coverage.mean():.1%}")

@@ -1,0 +1,99 @@
+"""The node process at 1280x720: CPU against a plain rclpy node, and delay against an echo."""
+
+import pickle
+import signal
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from rclpy.node import Node
+
+from benchmarks.bags import robot_messages
+from benchmarks.common import ROOT, compare, fitted
+from ocular_ros.calibration.folder import save
+from ocular_ros.messages import cdr
+from ocular_ros.nodes.inbox import Inbox, Input
+from ocular_ros.nodes.scenario import isolate_from_robots, node_command
+from ocular_ros.nodes.session import message_class, ros_session
+from ocular_ros.readings import SECOND
+
+_FRAMES = 150
+_WARM_FRAMES = 20
+
+
+class Measured(NamedTuple):
+    """One node over one playback."""
+
+    cpu_per_frame: float
+    delays: np.ndarray
+    last_answer: object
+    inputs: dict[str, str]
+
+
+def run() -> None:
+    """Frames at 10 Hz and odometry at 50 Hz; then all of it three times as fast."""
+    isolate_from_robots()
+    script = _script()
+    with TemporaryDirectory() as folder, ros_session():
+        save(fitted("ocular-affine"), model := Path(folder, "model"))
+        (pickled := Path(folder, "model.pkl")).write_bytes(pickle.dumps(fitted("ocular-affine")))
+        arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "-p", f"model:={model}", "--log-level", "error"]
+        calibrator, baseline = node_command("calibrator", arguments), [sys.executable, "-m", "benchmarks.plain_nodes"]
+        plain, echo = _play([*baseline, "plain", str(pickled)], script, 1), _play([*baseline, "echo"], script, 1)
+        ours, fast = _play(calibrator, script, 1), _play(calibrator, script, 3)
+    assert np.isclose(*(each.last_answer.twist.twist.linear.x for each in (ours, plain)))
+    compare("CPU for each frame", ours.cpu_per_frame, plain.cpu_per_frame, 5)
+    for share in (50, 99):
+        compare(f"command to Gaussian, p{share} of {len(ours.delays)}", *(np.percentile(each.delays, share) for each in (ours, echo)), 1 / 1.5)
+    drops = {name: count for name, count in fast.inputs.items() if name.startswith("dropped")}
+    print(f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops or 'none'}")
+
+
+def _script() -> list[tuple[int, str, str, bytes]]:
+    """Three commands a frame at random moments, so that some meet a frame on its way in."""
+    rng, script = np.random.default_rng(0), []
+    for topic, stamp, message in robot_messages(1280, 720, _FRAMES):
+        offsets = (np.arange(3) + rng.uniform(0, 0.7, 3)) / 30 if topic == "cmd_accel" else [0]
+        script += [(stamp + int(each * SECOND), topic, message.__msgtype__, cdr.encode(message)) for each in offsets]
+    return sorted(script, key=lambda entry: entry[0])
+
+
+def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: float) -> Measured:
+    node, process = Node("player"), psutil.Popen(command, cwd=ROOT)
+    publishers = {topic: node.create_publisher(message_class(typename), topic, 10) for topic, typename in {entry[1:3] for entry in script}}
+    answers = Inbox(node, {"answer": Input("/ocular/next_state", (cdr.ODOMETRY,))})
+    status = Inbox(node, {"status": Input("/diagnostics", ("diagnostic_msgs/msg/DiagnosticArray",), depth=1)})
+    try:
+        while not publishers["cmd_accel"].get_subscription_count():
+            time.sleep(0.1)
+        time.sleep(1.5)
+        began, cpu_before, delays = time.perf_counter(), None, []
+        for stamp, topic, _, raw in script:
+            time.sleep(max(began + stamp / SECOND / rate - time.perf_counter(), 0))
+            if cpu_before is None and stamp >= _WARM_FRAMES * SECOND // 10:
+                cpu_before = _cpu_seconds(process)
+            if topic != "cmd_accel":
+                publishers[topic].publish(raw)
+                continue
+            answers.receive(0)
+            sent = time.perf_counter()
+            publishers[topic].publish(raw)
+            if (letters := answers.receive(0.3)) and cpu_before is not None:
+                delays.append(time.perf_counter() - sent)
+        cpu = (_cpu_seconds(process) - cpu_before) / (_FRAMES - _WARM_FRAMES)
+        time.sleep(1.5)
+        reports = [cdr.decode(each.raw, each.typename) for each in status.receive(0)]
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait(20)
+        node.destroy_node()
+    inputs = {pair.key: pair.value for report in reports for pair in report.status[0].values}
+    return Measured(cpu, np.array(delays), cdr.decode(letters[-1].raw, cdr.ODOMETRY), inputs)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])

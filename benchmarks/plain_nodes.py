@@ -1,0 +1,71 @@
+"""Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo`, or `plain MODEL.pkl`."""
+
+import contextlib
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from geometry_msgs.msg import Accel
+from nav_msgs.msg import Odometry
+from rclpy.executors import ExternalShutdownException
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import String
+
+from benchmarks.common import ROBOT
+from benchmarks.plain import PlainPipeline
+from ocular_ros.messages.motion import odometry_from
+from ocular_ros.sim.world import CLASSES
+
+
+class Echo(Node):
+    """Answers each command with an empty Odometry."""
+
+    def __init__(self) -> None:
+        super().__init__("baseline")
+        self.answers = self.create_publisher(Odometry, "/ocular/next_state", 10)
+        self.create_subscription(Accel, "cmd_accel", self.on_command, 10)
+
+    def on_command(self, _: Accel) -> None:
+        """Reply."""
+        self.answers.publish(Odometry())
+
+
+class Plain(Echo):
+    """The NumPy pipeline behind ordinary subscriptions."""
+
+    def __init__(self, model_file: str) -> None:
+        super().__init__()
+        model = pickle.loads(Path(model_file).read_bytes())
+        self._pipeline = PlainPipeline(model, ROBOT.rig._replace(width=1280, height=720))
+        self._latest: dict[str, object] = {}
+        for topic, kind in (("odom", Odometry), ("depth", Image), ("semantic_labels", String), ("camera_info", CameraInfo)):
+            self.create_subscription(kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10)
+        self.create_subscription(Image, "semantic_segmentation", self.on_mask, 10)
+
+    def on_mask(self, mask: Image) -> None:
+        """Project it with the latest depth."""
+        if len(self._latest) == 4:
+            code_of_id = np.zeros(8, np.uint8)
+            for value, entry in json.loads(self._latest["semantic_labels"].data).items():
+                if entry.get("class") in CLASSES:
+                    code_of_id[int(value)] = CLASSES.index(entry["class"]) + 1
+            depth, pose = np.frombuffer(self._latest["depth"].data, "f4"), odometry_from(self._latest["odom"]).planar_pose
+            self._pipeline.project(depth, np.frombuffer(mask.data, "i4"), code_of_id, pose)
+
+    def on_command(self, command: Accel) -> None:
+        """Publish the predicted velocity."""
+        if "odom" in self._latest:
+            now, answer = odometry_from(self._latest["odom"]), Odometry()
+            mean, covariance = self._pipeline.predict(now.planar_pose, now.twist, np.array([command.linear.x, command.linear.y]))
+            answer.twist.twist.linear.x, answer.twist.covariance[0] = mean[2], covariance[2, 2]
+            self.answers.publish(answer)
+
+
+if __name__ == "__main__":
+    rclpy.init()
+    with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
+        rclpy.spin(Echo() if sys.argv[1] == "echo" else Plain(sys.argv[2]))

@@ -1,0 +1,65 @@
+"""The MPPI step and the whole planner tick of a moving robot, against pytorch_mppi."""
+
+import time
+
+import numpy as np
+import torch
+from pytorch_mppi import MPPI
+
+from benchmarks.common import ROBOT, compare, side_by_side
+from benchmarks.torch_planner import TorchProblem
+from ocular_ros.calibration.folder import load
+from ocular_ros.folders import model_folder
+from ocular_ros.planning.costs import speed_limits
+from ocular_ros.planning.pilot import Pilot
+from ocular_ros.settings.planner import PlannerSettings
+from ocular_ros.sim.maps import world_named
+from ocular_ros.sim.simulator import Simulator
+from ocular_ros.stream import Stream
+
+
+def run() -> None:
+    """Two problem sizes."""
+    torch.set_num_threads(1)
+    for samples, horizon in ((2048, 30), (1000, 56)):
+        _compare(PlannerSettings(samples=samples, horizon=horizon))
+
+
+def _compare(settings: PlannerSettings) -> None:
+    world, name = world_named("random77"), f"{settings.samples}x{settings.horizon}"
+    simulator, stream = Simulator(world, ROBOT, 77), Stream(ROBOT.settings)
+    pilot = Pilot(load(model_folder("")), ROBOT.settings.model_copy(update={"planner": settings}))
+    pilot.set_goals(world.goals)
+    ticks = []
+    while len(ticks) < 20 or len(pilot.goals) > 1:
+        simulator.observe(stream)
+        start = time.perf_counter()
+        decision = pilot.drive(simulator.odometry, stream.mapper.terrain.grid)
+        ticks.append(time.perf_counter() - start)
+        simulator.step(decision.command)
+    scene, rollouts = pilot.scene(stream.mapper.terrain.grid), pilot.rollouts
+    problem = TorchProblem(rollouts, scene, speed_limits(rollouts.ground_uncertainty, settings), settings)
+    _check_same_costs(pilot, problem, scene, settings)
+    limit, sizes = torch.full((2,), 1.5), (torch.eye(2) / 4, settings.samples, settings.horizon)
+    same = MPPI(problem.dynamics, problem.cost, 13, *sizes, u_min=-limit, u_max=limit, step_dependent_dynamics=True)
+    a, b = (torch.tensor(each.T, dtype=torch.float32) for each in (rollouts.model.dynamics.A, rollouts.model.dynamics.B))
+    bare = MPPI(lambda s, u: s @ a + u @ b, lambda s, _: s[:, :2].norm(dim=1), 4, *sizes, u_min=-limit, u_max=limit)
+    step, theirs, theirs_bare = side_by_side(
+        lambda: pilot.mppi.step(scene), lambda: same.command(problem.start), lambda: bare.command(torch.ones(4)), repeats=10
+    )
+    tick = float(np.mean(ticks[5:]))
+    compare(f"step {name}, same dynamics and costs", step, theirs, 5)
+    compare(f"whole tick {name}, against that step", tick, theirs, 2)
+    compare(f"whole tick {name}, against no map or tree", tick, theirs_bare)
+
+
+def _check_same_costs(pilot: Pilot, problem: TorchProblem, scene: object, settings: PlannerSettings) -> None:
+    actions = np.random.default_rng(0).uniform(-1, 1, (settings.horizon, 2, 200)).astype(np.float32)
+    pilot.mppi.reset()
+    ours = pilot.mppi.score(actions, scene)[1].sum(axis=0)
+    state, theirs = problem.start.repeat(200, 1), 0
+    for step, action in enumerate(torch.tensor(actions)):
+        state = problem.dynamics(state, action.T, step)
+        theirs += problem.cost(state, action.T, step)
+    # A rollout on the edge of a cell may fall to either side of it.
+    assert np.mean(np.isclose(ours, theirs.numpy(), rtol=0.01)) > 0.95

@@ -1,0 +1,61 @@
+"""Launch to first Gaussian, idle CPU, resident memory and `ocular --help`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+from rclpy.node import Node
+
+from benchmarks.common import ROOT, side_by_side
+from ocular_ros.messages import cdr
+from ocular_ros.nodes.inbox import Inbox, Input
+from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running_nodes
+from ocular_ros.nodes.session import ros_session
+
+_ARGUMENTS = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
+
+
+def run() -> None:
+    """Each start is of a fresh copy of the package, so that the first is cold."""
+    isolate_from_robots()
+    with ros_session():
+        with running_nodes(_ARGUMENTS, ["simulator"]):
+            for install in ("writable", "read-only"):
+                with TemporaryDirectory() as folder:
+                    environment = _install(Path(folder), install)
+                    cold, warm = (_first_gaussian(Path(folder), environment) for _ in range(2))
+                print(f"  first Gaussian, {install} install: {cold:.1f} s cold, {warm:.1f} s with Numba's cache")
+        with running_nodes(_ARGUMENTS, ["calibrator"]) as processes:
+            time.sleep(8)
+            process = psutil.Process(processes["calibrator"].pid)
+            print(f"  idle: {process.cpu_percent(10):.1f}% of a core, {process.memory_info().rss / 1e6:.0f} MB resident")
+    (seconds,) = side_by_side(lambda: subprocess.run([sys.executable, "-m", "ocular_ros", "--help"], capture_output=True, check=True))
+    print(f"  ocular --help: {seconds:.2f} s")
+
+
+def _install(folder: Path, install: str) -> dict[str, str]:
+    for part in ("ocular_ros", "config", "models"):
+        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+    if install == "read-only":  # A file in the cache folder's place stops even root.
+        for package in folder.rglob("__init__.py"):
+            package.with_name("__pycache__").touch()
+    return {**os.environ, "PYTHONPATH": str(folder), "XDG_CACHE_HOME": str(folder / "cache")}
+
+
+def _first_gaussian(folder: Path, environment: dict[str, str]) -> float:
+    node = Node("stopwatch")
+    inbox = Inbox(node, {"gaussians": Input("/ocular/gaussians", (cdr.POINT_CLOUD,))})
+    start = time.perf_counter()
+    with subprocess.Popen(node_command("calibrator", _ARGUMENTS), cwd=folder, env=environment) as process:
+        while not inbox.receive(0.1):
+            assert process.poll() is None
+        seconds = time.perf_counter() - start
+        process.send_signal(signal.SIGINT)
+    node.destroy_node()
+    return seconds
