@@ -12,7 +12,9 @@ ON_REQUEST = ("closed_loop",)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - {*DEFAULT, *ON_REQUEST}:
-        sys.exit(f"no benchmark {', '.join(unknown)}: choose from {', '.join(DEFAULT + ON_REQUEST)}")
+        sys.exit(
+            f"no benchmark {', '.join(unknown)}: choose from {', '.join(DEFAULT + ON_REQUEST)}"
+        )
     for name in sys.argv[1:] or DEFAULT:
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)

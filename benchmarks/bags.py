@@ -19,11 +19,15 @@ _STEPS = 300
 def robot_messages(width: int, height: int, steps: int) -> Iterator[tuple[str, int, object]]:
     """Isaac Sim's images and commands at 10 Hz, with odometry at 50 Hz: topic, time, message."""
     for simulator, action in drive(width, height, steps):
-        messages = step_messages(simulator) | {"cmd_accel": build_command(action, ROBOT.physics.model)}
+        messages = step_messages(simulator) | {
+            "cmd_accel": build_command(action, ROBOT.physics.model)
+        }
         for order, (topic, message) in enumerate(messages.items()):
             if not topic.startswith("/"):
                 yield topic, simulator.stamp + order, message
-        odometry = simulator.odometry.planar(0, simulator.world.to_odom(*simulator.pose), simulator.twist)
+        odometry = simulator.odometry.planar(
+            0, simulator.world.to_odom(*simulator.pose), simulator.twist
+        )
         for between in range(1, 5):
             stamp = simulator.stamp + between * SECOND // 50
             yield "odom", stamp, build_odometry(odometry._replace(stamp=stamp), "odom", "base_link")
@@ -38,9 +42,13 @@ def run() -> None:
         (640, 480, "sqlite3", False),
     ):
         with TemporaryDirectory() as folder:
-            write_bag(bag := Path(folder, "bag"), robot_messages(width, height, _STEPS), storage, compress)
+            write_bag(
+                bag := Path(folder, "bag"), robot_messages(width, height, _STEPS), storage, compress
+            )
             assert len(extract(bag, ROBOT.settings).transitions) >= _STEPS - 3
-            ours, baseline = side_by_side(lambda bag=bag: extract(bag, ROBOT.settings), lambda bag=bag: _read(bag), rounds=5)
+            ours, baseline = side_by_side(
+                lambda bag=bag: extract(bag, ROBOT.settings), lambda bag=bag: _read(bag), rounds=5
+            )
         name = f"{width}x{height} {storage}{', zstd' * compress}"
         compare(name, ours / _STEPS, baseline / _STEPS, 1 / 1.5 if width == 640 else None)
 

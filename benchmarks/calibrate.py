@@ -29,7 +29,9 @@ def run() -> None:
         _calibrate("nine bags (target: under 60 s)", bags, folder)
         for bag in bags:
             write_bag(folder / bag.name, _repeated(bag))
-        _calibrate(f"nine bags, each {_COPIES} times as long", [folder / bag.name for bag in bags], folder)
+        _calibrate(
+            f"nine bags, each {_COPIES} times as long", [folder / bag.name for bag in bags], folder
+        )
 
 
 def _repeated(path: Path) -> object:
@@ -42,10 +44,21 @@ def _repeated(path: Path) -> object:
 def _calibrate(name: str, bags: list[Path], folder: Path) -> None:
     options = ["--config", folder / "rover.yaml", "--out", folder / "model", "--force"]
     start, peak = time.perf_counter(), 0
-    with psutil.Popen([sys.executable, "-m", "ocular_ros", "calibrate", *bags, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with psutil.Popen(
+        [sys.executable, "-m", "ocular_ros", "calibrate", *bags, *options],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
         while process.poll() is None:
             family = psutil.process_iter(["ppid", "memory_info"])
-            peak = max(peak, sum(each.info["memory_info"].rss for each in family if process.pid in (each.pid, each.info["ppid"])))
+            peak = max(
+                peak,
+                sum(
+                    each.info["memory_info"].rss
+                    for each in family
+                    if process.pid in (each.pid, each.info["ppid"])
+                ),
+            )
             time.sleep(0.2)
     assert process.returncode == 0
     print(f"  {name}: {time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB")

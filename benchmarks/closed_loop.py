@@ -20,11 +20,22 @@ def run() -> None:
     for seed in range(10):
         trial = run_trial(world, ROBOT, model, ROBOT.settings, seed)
         judged = evaluate(model, trial.transitions)
-        results["in-process"].append((trial.outcome == "success", trial.steps, judged.covered[~judged.fell_back].mean()))
-        arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "-p", f"simulator.seed:={seed}", "--log-level", "error"]
+        results["in-process"].append(
+            (trial.outcome == "success", trial.steps, judged.covered[~judged.fell_back].mean())
+        )
+        arguments = [
+            "--params-file",
+            str(ROOT / "config/simulator.yaml"),
+            "-p",
+            f"simulator.seed:={seed}",
+            "--log-level",
+            "error",
+        ]
         assert not any(run_scenario(run := ObservedRun(world, model.dynamics), arguments).values())
         covered = np.mean([tick.covered for tick in run.ticks])
         results["over DDS"].append((run.referee.outcome == "success", run.referee.steps, covered))
     for name, rows in results.items():
         success, steps, coverage = np.transpose(rows)
-        print(f"  {name}: {success.sum():.0f} of 10 arrive, {steps.mean():.1f} ± {steps.std():.1f} steps, coverage {coverage.mean():.1%}")
+        print(
+            f"  {name}: {success.sum():.0f} of 10 arrive, {steps.mean():.1f} ± {steps.std():.1f} steps, coverage {coverage.mean():.1%}"
+        )

@@ -32,14 +32,21 @@ def side_by_side(*jobs: Callable[[], object], rounds: int = 7, repeats: int = 1)
 def compare(name: str, ours: float, baseline: float, target: float | None = None) -> None:
     """Print two times (s) and how many times faster ours is; `target` is the least wanted."""
     ratio = baseline / ours
-    verdict = "" if target is None else f"target {target:.3g}x: {'met' if ratio >= target else 'MISSED'}"
-    print(f"  {name:<46} ours {1e3 * ours:8.3f} ms  baseline {1e3 * baseline:8.3f} ms {ratio:7.2f}x  {verdict}", flush=True)
+    verdict = (
+        "" if target is None else f"target {target:.3g}x: {'met' if ratio >= target else 'MISSED'}"
+    )
+    print(
+        f"  {name:<46} ours {1e3 * ours:8.3f} ms  baseline {1e3 * baseline:8.3f} ms {ratio:7.2f}x  {verdict}",
+        flush=True,
+    )
 
 
 @cache
 def driving() -> Transitions:
     """Calibration data."""
-    return Transitions.join([gather(world_named(name), ROBOT, 20_000, 7) for name in ("icyMain", "icyMiddle")])
+    return Transitions.join(
+        [gather(world_named(name), ROBOT, 20_000, 7) for name in ("icyMain", "icyMiddle")]
+    )
 
 
 @cache

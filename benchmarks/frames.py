@@ -19,13 +19,22 @@ from support import wire
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080))
 _FRAMES = 24
 ENCODINGS = {
-    "32FC1, 32SC1": lambda h, depth, ids: (wire.image(h, depth, "32FC1"), wire.image(h, ids, "32SC1")),
-    "16UC1, mono8": lambda h, depth, ids: (wire.image(h, wire.millimetres(depth), "16UC1"), wire.image(h, ids.astype("u1"), "mono8")),
+    "32FC1, 32SC1": lambda h, depth, ids: (
+        wire.image(h, depth, "32FC1"),
+        wire.image(h, ids, "32SC1"),
+    ),
+    "16UC1, mono8": lambda h, depth, ids: (
+        wire.image(h, wire.millimetres(depth), "16UC1"),
+        wire.image(h, ids.astype("u1"), "mono8"),
+    ),
     "padded big-endian, rgb8": lambda h, depth, ids: (
         wire.image(h, wire.millimetres(depth), "mono16", 8, True),
         wire.image(h, np.dstack([ids.astype("u1")] * 3), "rgb8"),
     ),
-    "compressedDepth, PNG": lambda h, depth, ids: (wire.compressed_depth(h, depth, "png"), wire.compressed(h, "mono8; png compressed ", wire.png(ids.astype("u1")))),
+    "compressedDepth, PNG": lambda h, depth, ids: (
+        wire.compressed_depth(h, depth, "png"),
+        wire.compressed(h, "mono8; png compressed ", wire.png(ids.astype("u1"))),
+    ),
 }
 
 
@@ -38,7 +47,9 @@ def plain_pixels(message: object) -> np.ndarray:
     if message.encoding == "rgb8":
         return message.data[2::3]
     kind = {"32FC1": "f4", "32SC1": "i4", "mono8": "u1"}.get(message.encoding, "u2")
-    rows = message.data.view((">" if message.is_bigendian else "<") + kind).reshape(message.height, -1)
+    rows = message.data.view((">" if message.is_bigendian else "<") + kind).reshape(
+        message.height, -1
+    )
     pixels = rows[:, : message.width]
     return (pixels * np.float32(0.001) if kind == "u2" else pixels).ravel()
 
@@ -53,14 +64,22 @@ def run() -> None:
 def _time(size: tuple[int, int], encoding: str) -> list[float]:
     model, frames = fitted("ocular"), []
     for simulator, action in drive(*size, _FRAMES):
-        images = ENCODINGS[encoding](cdr.build_header(simulator.stamp, ""), *(each.pixels for each in simulator.images()))
-        frames.append((simulator.odometry, [(each.__msgtype__, cdr.encode(each)) for each in images], action))
+        images = ENCODINGS[encoding](
+            cdr.build_header(simulator.stamp, ""), *(each.pixels for each in simulator.images())
+        )
+        frames.append(
+            (simulator.odometry, [(each.__msgtype__, cdr.encode(each)) for each in images], action)
+        )
     id_of = {labels[0]: value for value, labels in simulator.labels.items()}
     classes = ClassSettings(names=CLASSES[:3], ids=[id_of[name] for name in CLASSES[:3]])
     code_of_id = np.zeros(8, np.uint8)
     code_of_id[list(classes.ids)] = (1, 2, 3)
     answers, plain_answers = [], []
-    feed = Feed(Calibrator(model, ROBOT.settings.model_copy(update={"classes": classes}), answers.append).stream)
+    feed = Feed(
+        Calibrator(
+            model, ROBOT.settings.model_copy(update={"classes": classes}), answers.append
+        ).stream
+    )
     feed.stream.mapper.set_intrinsics(simulator.robot.rig.intrinsics)
     plain = PlainPipeline(model, simulator.robot.rig)
 

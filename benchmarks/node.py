@@ -37,36 +37,60 @@ class Measured(NamedTuple):
 def run() -> None:
     """Frames at 10 Hz and odometry at 50 Hz; then all of it three times as fast."""
     isolate_from_robots()
-    script = _script()
+    script, busy = _script(1), _script(3)
     with TemporaryDirectory() as folder, ros_session():
         save(fitted("ocular-affine"), model := Path(folder, "model"))
         (pickled := Path(folder, "model.pkl")).write_bytes(pickle.dumps(fitted("ocular-affine")))
-        arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "-p", f"model:={model}", "--log-level", "error"]
-        calibrator, baseline = node_command("calibrator", arguments), [sys.executable, "-m", "benchmarks.plain_nodes"]
-        plain, echo = _play([*baseline, "plain", str(pickled)], script, 1), _play([*baseline, "echo"], script, 1)
-        ours, fast = _play(calibrator, script, 1), _play(calibrator, script, 3)
+        arguments = [
+            "--params-file",
+            str(ROOT / "config/simulator.yaml"),
+            "-p",
+            f"model:={model}",
+            "--log-level",
+            "error",
+        ]
+        calibrator, baseline = (
+            node_command("calibrator", arguments),
+            [sys.executable, "-m", "benchmarks.plain_nodes"],
+        )
+        plain, ours = _play([*baseline, "plain", str(pickled)], script, 1), _play(calibrator, script, 1)
+        bare, fast = _play([*baseline, "bare"], script, 1), _play(calibrator, script, 3)
+        delays = [_play(each, busy, 1).delays for each in (calibrator, [*baseline, "echo"], [*baseline, "bare"])]
     assert np.isclose(*(each.last_answer.twist.twist.linear.x for each in (ours, plain)))
     compare("CPU for each frame", ours.cpu_per_frame, plain.cpu_per_frame, 5)
+    compare("the same, against only receiving", ours.cpu_per_frame, bare.cpu_per_frame)
     for share in (50, 99):
-        compare(f"command to Gaussian, p{share} of {len(ours.delays)}", *(np.percentile(each.delays, share) for each in (ours, echo)), 1 / 1.5)
+        late, echo, receiving = (np.percentile(each, share) for each in delays)
+        compare(f"command to Gaussian, p{share} of {len(delays[0])}", late, echo, 1 / 1.5)
+        compare("the same, against an echo that gets frames", late, receiving)
     drops = {name: count for name, count in fast.inputs.items() if name.startswith("dropped")}
-    print(f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops or 'none'}")
+    print(
+        f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops or 'none'}"
+    )
 
 
-def _script() -> list[tuple[int, str, str, bytes]]:
-    """Three commands a frame at random moments, so that some meet a frame on its way in."""
+def _script(commands: int) -> list[tuple[int, str, str, bytes]]:
+    """That many commands a frame, at random moments, so that some meet a frame on its way in."""
     rng, script = np.random.default_rng(0), []
     for topic, stamp, message in robot_messages(1280, 720, _FRAMES):
-        offsets = (np.arange(3) + rng.uniform(0, 0.7, 3)) / 30 if topic == "cmd_accel" else [0]
-        script += [(stamp + int(each * SECOND), topic, message.__msgtype__, cdr.encode(message)) for each in offsets]
+        offsets = (np.arange(commands) + rng.uniform(0, 0.9, commands)) / (10 * commands) if topic == "cmd_accel" else [0]
+        script += [
+            (stamp + int(each * SECOND), topic, message.__msgtype__, cdr.encode(message))
+            for each in offsets
+        ]
     return sorted(script, key=lambda entry: entry[0])
 
 
 def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: float) -> Measured:
     node, process = Node("player"), psutil.Popen(command, cwd=ROOT)
-    publishers = {topic: node.create_publisher(message_class(typename), topic, 10) for topic, typename in {entry[1:3] for entry in script}}
+    publishers = {
+        topic: node.create_publisher(message_class(typename), topic, 10)
+        for topic, typename in {entry[1:3] for entry in script}
+    }
     answers = Inbox(node, {"answer": Input("/ocular/next_state", (cdr.ODOMETRY,))})
-    status = Inbox(node, {"status": Input("/diagnostics", ("diagnostic_msgs/msg/DiagnosticArray",), depth=1)})
+    status = Inbox(
+        node, {"status": Input("/diagnostics", ("diagnostic_msgs/msg/DiagnosticArray",), depth=1)}
+    )
     try:
         while not publishers["cmd_accel"].get_subscription_count():
             time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo`, or `plain MODEL.pkl`."""
+"""Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo`, `bare` or `plain MODEL.pkl`."""
 
 import contextlib
 import json
@@ -17,7 +17,6 @@ from std_msgs.msg import String
 
 from benchmarks.common import ROBOT
 from benchmarks.plain import PlainPipeline
-from ocular_ros.messages.motion import odometry_from
 from ocular_ros.sim.world import CLASSES
 
 
@@ -34,17 +33,27 @@ class Echo(Node):
         self.answers.publish(Odometry())
 
 
-class Plain(Echo):
+class Bare(Echo):
+    """An echo that also receives every input, and only keeps the latest of each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._latest: dict[str, object] = {}
+        for topic, kind in (("odom", Odometry), ("depth", Image), ("semantic_labels", String), ("camera_info", CameraInfo)):
+            self.create_subscription(kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10)
+        self.create_subscription(Image, "semantic_segmentation", self.on_mask, 10)
+
+    def on_mask(self, mask: Image) -> None:
+        """Drop it."""
+
+
+class Plain(Bare):
     """The NumPy pipeline behind ordinary subscriptions."""
 
     def __init__(self, model_file: str) -> None:
         super().__init__()
         model = pickle.loads(Path(model_file).read_bytes())
         self._pipeline = PlainPipeline(model, ROBOT.rig._replace(width=1280, height=720))
-        self._latest: dict[str, object] = {}
-        for topic, kind in (("odom", Odometry), ("depth", Image), ("semantic_labels", String), ("camera_info", CameraInfo)):
-            self.create_subscription(kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10)
-        self.create_subscription(Image, "semantic_segmentation", self.on_mask, 10)
 
     def on_mask(self, mask: Image) -> None:
         """Project it with the latest depth."""
@@ -53,14 +62,24 @@ class Plain(Echo):
             for value, entry in json.loads(self._latest["semantic_labels"].data).items():
                 if entry.get("class") in CLASSES:
                     code_of_id[int(value)] = CLASSES.index(entry["class"]) + 1
-            depth, pose = np.frombuffer(self._latest["depth"].data, "f4"), odometry_from(self._latest["odom"]).planar_pose
+            depth, pose = (
+                np.frombuffer(self._latest["depth"].data, "f4"),
+                self._state()[0],
+            )
             self._pipeline.project(depth, np.frombuffer(mask.data, "i4"), code_of_id, pose)
+
+    def _state(self) -> tuple[tuple, tuple]:
+        pose, twist = self._latest["odom"].pose.pose, self._latest["odom"].twist.twist
+        yaw = 2 * np.arctan2(pose.orientation.z, pose.orientation.w)
+        return (pose.position.x, pose.position.y, yaw), (twist.linear.x, twist.linear.y, twist.angular.z)
 
     def on_command(self, command: Accel) -> None:
         """Publish the predicted velocity."""
         if "odom" in self._latest:
-            now, answer = odometry_from(self._latest["odom"]), Odometry()
-            mean, covariance = self._pipeline.predict(now.planar_pose, now.twist, np.array([command.linear.x, command.linear.y]))
+            answer = Odometry()
+            mean, covariance = self._pipeline.predict(
+                *self._state(), np.array([command.linear.x, command.linear.y])
+            )
             answer.twist.twist.linear.x, answer.twist.covariance[0] = mean[2], covariance[2, 2]
             self.answers.publish(answer)
 
@@ -68,4 +87,4 @@ class Plain(Echo):
 if __name__ == "__main__":
     rclpy.init()
     with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(Echo() if sys.argv[1] == "echo" else Plain(sys.argv[2]))
+        rclpy.spin({"echo": Echo, "bare": Bare, "plain": Plain}[sys.argv[1]](*sys.argv[2:]))

@@ -38,14 +38,37 @@ def _compare(settings: PlannerSettings) -> None:
         ticks.append(time.perf_counter() - start)
         simulator.step(decision.command)
     scene, rollouts = pilot.scene(stream.mapper.terrain.grid), pilot.rollouts
-    problem = TorchProblem(rollouts, scene, speed_limits(rollouts.ground_uncertainty, settings), settings)
+    problem = TorchProblem(
+        rollouts, scene, speed_limits(rollouts.ground_uncertainty, settings), settings
+    )
     _check_same_costs(pilot, problem, scene, settings)
     limit, sizes = torch.full((2,), 1.5), (torch.eye(2) / 4, settings.samples, settings.horizon)
-    same = MPPI(problem.dynamics, problem.cost, 13, *sizes, u_min=-limit, u_max=limit, step_dependent_dynamics=True)
-    a, b = (torch.tensor(each.T, dtype=torch.float32) for each in (rollouts.model.dynamics.A, rollouts.model.dynamics.B))
-    bare = MPPI(lambda s, u: s @ a + u @ b, lambda s, _: s[:, :2].norm(dim=1), 4, *sizes, u_min=-limit, u_max=limit)
+    same = MPPI(
+        problem.dynamics,
+        problem.cost,
+        13,
+        *sizes,
+        u_min=-limit,
+        u_max=limit,
+        step_dependent_dynamics=True,
+    )
+    a, b = (
+        torch.tensor(each.T, dtype=torch.float32)
+        for each in (rollouts.model.dynamics.A, rollouts.model.dynamics.B)
+    )
+    bare = MPPI(
+        lambda s, u: s @ a + u @ b,
+        lambda s, _: s[:, :2].norm(dim=1),
+        4,
+        *sizes,
+        u_min=-limit,
+        u_max=limit,
+    )
     step, theirs, theirs_bare = side_by_side(
-        lambda: pilot.mppi.step(scene), lambda: same.command(problem.start), lambda: bare.command(torch.ones(4)), repeats=10
+        lambda: pilot.mppi.step(scene),
+        lambda: same.command(problem.start),
+        lambda: bare.command(torch.ones(4)),
+        repeats=10,
     )
     tick = float(np.mean(ticks[5:]))
     compare(f"step {name}, same dynamics and costs", step, theirs, 5)
@@ -53,7 +76,9 @@ def _compare(settings: PlannerSettings) -> None:
     compare(f"whole tick {name}, against no map or tree", tick, theirs_bare)
 
 
-def _check_same_costs(pilot: Pilot, problem: TorchProblem, scene: object, settings: PlannerSettings) -> None:
+def _check_same_costs(
+    pilot: Pilot, problem: TorchProblem, scene: object, settings: PlannerSettings
+) -> None:
     actions = np.random.default_rng(0).uniform(-1, 1, (settings.horizon, 2, 200)).astype(np.float32)
     pilot.mppi.reset()
     ours = pilot.mppi.score(actions, scene)[1].sum(axis=0)

@@ -30,12 +30,20 @@ def run() -> None:
                 with TemporaryDirectory() as folder:
                     environment = _install(Path(folder), install)
                     cold, warm = (_first_gaussian(Path(folder), environment) for _ in range(2))
-                print(f"  first Gaussian, {install} install: {cold:.1f} s cold, {warm:.1f} s with Numba's cache")
+                print(
+                    f"  first Gaussian, {install} install: {cold:.1f} s cold, {warm:.1f} s with Numba's cache"
+                )
         with running_nodes(_ARGUMENTS, ["calibrator"]) as processes:
             time.sleep(8)
             process = psutil.Process(processes["calibrator"].pid)
-            print(f"  idle: {process.cpu_percent(10):.1f}% of a core, {process.memory_info().rss / 1e6:.0f} MB resident")
-    (seconds,) = side_by_side(lambda: subprocess.run([sys.executable, "-m", "ocular_ros", "--help"], capture_output=True, check=True))
+            print(
+                f"  idle: {process.cpu_percent(10):.1f}% of a core, {process.memory_info().rss / 1e6:.0f} MB resident"
+            )
+    (seconds,) = side_by_side(
+        lambda: subprocess.run(
+            [sys.executable, "-m", "ocular_ros", "--help"], capture_output=True, check=True
+        )
+    )
     print(f"  ocular --help: {seconds:.2f} s")
 
 
@@ -52,7 +60,9 @@ def _first_gaussian(folder: Path, environment: dict[str, str]) -> float:
     node = Node("stopwatch")
     inbox = Inbox(node, {"gaussians": Input("/ocular/gaussians", (cdr.POINT_CLOUD,))})
     start = time.perf_counter()
-    with subprocess.Popen(node_command("calibrator", _ARGUMENTS), cwd=folder, env=environment) as process:
+    with subprocess.Popen(
+        node_command("calibrator", _ARGUMENTS), cwd=folder, env=environment
+    ) as process:
         while not inbox.receive(0.1):
             assert process.poll() is None
         seconds = time.perf_counter() - start

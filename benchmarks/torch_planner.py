@@ -12,12 +12,25 @@ from ocular_ros.settings.planner import PlannerSettings
 class TorchProblem:
     """The state is ours, then: the sum of xi, the leaf, whether it has touched, the last action."""
 
-    def __init__(self, rollouts: CalibratedRollouts, scene: Scene, limits: np.ndarray, settings: PlannerSettings) -> None:
+    def __init__(
+        self,
+        rollouts: CalibratedRollouts,
+        scene: Scene,
+        limits: np.ndarray,
+        settings: PlannerSettings,
+    ) -> None:
         ground, stepper = rollouts.ground, rollouts.stepper
         self._scene, self._settings, self._ground = scene, settings, ground
         self._gain, self._axes, self._limits, self._typical, self._tube, self._places = (
             torch.tensor(each, dtype=torch.float32)
-            for each in (stepper.gain, stepper.axes, limits, rollouts.typical_scales, rollouts.tube, ground.places)
+            for each in (
+                stepper.gain,
+                stepper.axes,
+                limits,
+                rollouts.typical_scales,
+                rollouts.tube,
+                ground.places,
+            )
         )
         self._calibrated = torch.tensor(ground.calibrated).flatten()
         boxes = torch.tensor(rollouts.model.boxes, dtype=torch.float32)
@@ -30,23 +43,49 @@ class TorchProblem:
         """Advance K states."""
         x, y, cos, sin, vx, vy, wz, scale_sum = state[:, :8].T
         ground, size = self._ground, len(self._ground.calibrated)
-        column, row = (((value - origin) / ground.resolution).long().clamp(0, size - 1) for value, origin in zip((x, y), ground.origin, strict=True))
+        column, row = (
+            ((value - origin) / ground.resolution).long().clamp(0, size - 1)
+            for value, origin in zip((x, y), ground.origin, strict=True)
+        )
         cell = row * size + column
         ax, ay = action.T
-        regressors = torch.stack([vx, vy, wz, cos * ax + sin * ay, cos * ay - sin * ax, torch.ones_like(x)], 1)
+        regressors = torch.stack(
+            [vx, vy, wz, cos * ax + sin * ay, cos * ay - sin * ax, torch.ones_like(x)], 1
+        )
         motion = regressors @ self._axes.T
         features = torch.cat([motion, motion.abs(), self._places[cell]], 1)[:, None, self._used]
         leaf = ((features > self._low) & (features <= self._high)).all(2).byte().argmax(1)
         leaf = torch.where(self._calibrated[cell], leaf, len(self._gain) - 1)
         ahead, left, _, vx, vy, wz = (self._gain[leaf] * regressors[:, None]).sum(2).T
-        x, y, speed = x + cos * ahead - sin * left, y + sin * ahead + cos * left, torch.hypot(vx, vy)
+        x, y, speed = (
+            x + cos * ahead - sin * left,
+            y + sin * ahead + cos * left,
+            torch.hypot(vx, vy),
+        )
         turns = speed > 0.3
         turn_cos, turn_sin = torch.where(turns, vx / speed, 1), torch.where(turns, vy / speed, 0)
         heading = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
         twist = torch.where(turns, speed, vx), torch.where(turns, 0, vy), wz
         change = ((action - state[:, 10:12]) ** 2).sum(1)
-        touched = torch.maximum(state[:, 9], (_value_at(self._scene.clearance, x, y) < self._settings.robot_radius).float())
-        return torch.stack([x, y, *heading, *twist, scale_sum + self._typical[leaf], leaf, touched, ax, ay, change], 1)
+        touched = torch.maximum(
+            state[:, 9],
+            (_value_at(self._scene.clearance, x, y) < self._settings.robot_radius).float(),
+        )
+        return torch.stack(
+            [
+                x,
+                y,
+                *heading,
+                *twist,
+                scale_sum + self._typical[leaf],
+                leaf,
+                touched,
+                ax,
+                ay,
+                change,
+            ],
+            1,
+        )
 
     def cost(self, state: torch.Tensor, _: torch.Tensor, step: int) -> torch.Tensor:
         """The running cost of K states."""
@@ -56,13 +95,22 @@ class TorchProblem:
         room = _value_at(self._scene.clearance, x, y)
         overlap = (radius + settings.robot_radius + settings.margin - room).relu() + 2 * touched
         overspeed = (torch.hypot(vx, vy) - self._limits[leaf.long()]).relu()
-        weight = torch.where(leaf == len(self._gain) - 1, settings.stopping_weight, settings.uncertainty_weight)
+        weight = torch.where(
+            leaf == len(self._gain) - 1, settings.stopping_weight, settings.uncertainty_weight
+        )
         progress = _value_at(self._scene.to_goal, x, y)
-        return progress + settings.collision_weight * overlap + weight * overspeed + settings.smoothness_weight * change
+        return (
+            progress
+            + settings.collision_weight * overlap
+            + weight * overspeed
+            + settings.smoothness_weight * change
+        )
 
 
 def _value_at(field: Field, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     width = len(field.values) * field.resolution
     where = torch.stack([x - field.x0, y - field.y0], 1) * (2 / width) - 1
     values = torch.from_numpy(field.values)[None, None]
-    return torch.nn.functional.grid_sample(values, where[None, None], padding_mode="border", align_corners=False)[0, 0, 0]
+    return torch.nn.functional.grid_sample(
+        values, where[None, None], padding_mode="border", align_corners=False
+    )[0, 0, 0]

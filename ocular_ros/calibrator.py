@@ -6,7 +6,7 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.calibration.conformal import mahalanobis2
-from ocular_ros.calibration.model import Model, Places
+from ocular_ros.calibration.model import Model
 from ocular_ros.calibration.monitor import Monitor
 from ocular_ros.calibration.regions import Prediction
 from ocular_ros.settings import Settings
@@ -47,8 +47,6 @@ class Calibrator:
     def _predict(self, tick: Tick) -> Prediction:
         actions = np.atleast_2d(tick.action)
         places = self.model.describe(tick.footprint[None], np.array([tick.start.planar_pose]))
-        if len(actions) != 1:
-            places = Places(*(part.repeat(len(actions), axis=0) for part in places))
         motion = np.ones((len(actions), actions.shape[1] + 4))
         motion[:, :3], motion[:, 3:-1] = tick.start.twist, actions
         widening = self.monitor.widening

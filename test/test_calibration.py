@@ -75,12 +75,13 @@ def test_leaves_are_those_of_scikit_learn(calibration):
     features = build_features(
         model.axes, regressors(data.twist, data.action), model.encoder(data.footprint)
     )
-    inner = np.flatnonzero(model.tree.children[:, 0] >= 0)
-    features[inner, model.tree.feature[inner]] = model.tree.threshold[inner]
+    nodes = model.estimator.tree_
+    inner = np.flatnonzero(nodes.children_left >= 0)
+    features[inner, nodes.feature[inner]] = nodes.threshold[inner]
     on_path = model.estimator.decision_path(features).toarray()
     assert len(model.leaves) > 2
     np.testing.assert_array_equal(
-        find_leaves(model.tree, features), (on_path * (model.tree.leaf + 1)).max(1) - 1
+        find_leaves(model.tree, features.T), (on_path * (model.tree.leaf + 1)).max(1) - 1
     )
 
 

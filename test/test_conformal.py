@@ -82,7 +82,9 @@ def test_rare_bursts_in_few_blocks_need_the_cautious_effect():
         partition, held_out = draw(20, 25), np.sort(draw(20, 25))
         seen = design_effect(partition > np.quantile(partition, 0.9), block)
         effects = (seen, cautious_effect(seen, 10, 0.9))
-        met.append([conformal_threshold(held_out, 0.1, 0.9, each) >= true_threshold for each in effects])
+        met.append(
+            [conformal_threshold(held_out, 0.1, 0.9, each) >= true_threshold for each in effects]
+        )
     as_seen, cautious = np.mean(met, axis=0)
     assert as_seen < 0.86 < cautious
 

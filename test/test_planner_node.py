@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ocular_ros.messages import cdr
-from ocular_ros.messages.motion import build_odometry, build_path, odometry_from
+from ocular_ros.messages.motion import build_path
 from support.cli import SIMULATOR_SETTINGS
 from support.ros import node_process, peer_session
 
@@ -28,7 +28,7 @@ class Drive:
         if self.relaying and len(self.odometry) > self._relayed:
             self._relayed = len(self.odometry)
             self.peer.send(
-                "/relayed", build_odometry(odometry_from(self.odometry[-1]), "odom", "base_link")
+                "/relayed", self.odometry[-1]
             )
 
     def until(self, condition):
@@ -36,7 +36,7 @@ class Drive:
 
     @property
     def speed(self):
-        return math.hypot(*odometry_from(self.odometry[-1]).twist[:2]) if self.odometry else 0
+        return math.hypot(*(getattr(self.odometry[-1].twist.twist.linear, axis) for axis in 'xy')) if self.odometry else 0
 
     @property
     def commands(self):
@@ -109,4 +109,5 @@ def test_it_commands_nothing_until_it_has_a_goal_in_the_odometry_frame():
             assert not len(drive.commands)
             drive.peer.send("/goal_pose", build_path(0, frame, np.array([[1.5, 0.3, 0]])).poses[0])
             drive.until(lambda words=words: drive.peer.says(STATE, words))
-        assert odometry_from(drive.odometry[-1]).position[:2] == pytest.approx((1.5, 0.3), abs=0.45)
+        position = drive.odometry[-1].pose.pose.position
+        assert (position.x, position.y) == pytest.approx((1.5, 0.3), abs=0.45)

@@ -69,11 +69,15 @@ class Calibration:
         terrain = np.zeros(len(data), dtype=np.int64)
         if method.place == "shaped latent":
             terrain = places[:, : self._classes].argmax(axis=1) + 1
-            _blank_echoes(features[:, self._classes - places.shape[1] :], terrain, usable & self.split.partition)
+            _blank_echoes(
+                features[:, self._classes - places.shape[1] :],
+                terrain,
+                usable & self.split.partition,
+            )
             known, usable, partition = self._partition_terrains(method, features, terrain, usable)
         else:
             partition = self._partition(method, features, terrain, usable)
-        leaves = self._leaves(method, partition, find_leaves(partition.tree, features), usable)
+        leaves = self._leaves(method, partition, find_leaves(partition.tree, features.T), usable)
         model = Model(
             self.settings,
             name,
@@ -199,7 +203,10 @@ def _blank_echoes(shape_units: Floats, terrain: Ints, rows: Bools) -> None:
 
     It could part terrains by them as well as by contact, and then misplace any mixed footprint.
     """
-    within = sum(shape_units[rows & (terrain == code)].std(axis=0, dtype=float) for code in np.unique(terrain[rows]))
+    within = sum(
+        shape_units[rows & (terrain == code)].std(axis=0, dtype=float)
+        for code in np.unique(terrain[rows])
+    )
     shape_units[:, within <= 0.1 * shape_units[rows].std(axis=0, dtype=float)] = 0
 
 

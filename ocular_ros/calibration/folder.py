@@ -132,20 +132,12 @@ def _verified(file: Path, digest: str) -> bytes:
 def _check_arrays(model: Model) -> None:
     """Compiled loops index these arrays unchecked, so every index must be proved in range here."""
     tree, (states, width) = model.tree, model.dynamics.gain.shape
-    nodes = len(tree.feature)
-    inner = np.flatnonzero((tree.leaf < 0) & (tree.children[:, 0] >= 0))
-    reachable = {0}
-    for node in inner.tolist():
-        if node in reachable:
-            reachable.update(tree.children[node].tolist())
     features = 2 * len(model.axes) + model.place_units
-    scored = [*model.leaves, *model.tube]
+    scored: list[Leaf | TubeStep] = [*model.leaves, *model.tube]
     sound = {
-        "tree": tree.leaf.shape == (nodes,)
-        and tree.leaf.max() < len(model.leaves)
-        and np.all((tree.children[inner] > inner[:, None]) & (tree.children[inner] < nodes))
-        and np.all((tree.feature[inner] >= 0) & (tree.feature[inner] < features))
-        and all(tree.leaf[node] >= 0 for node in reachable - set(inner.tolist())),
+        "splits": tree.leaf.ndim == 1
+        and sorted(tree.leaf[tree.leaf >= 0]) == list(range(len(model.leaves)))
+        and np.all((tree.feature >= 0) & (tree.feature < features)),
         "leaves": all(
             (leaf.gain.shape, leaf.shape.shape, leaf.bounds.shape)
             == ((states, width), (states, states), (2, width - 1))

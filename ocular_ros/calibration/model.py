@@ -20,7 +20,7 @@ from ocular_ros.calibration.regions import (
     calibrated_scales,
 )
 from ocular_ros.calibration.transitions import class_codes, finite_rows
-from ocular_ros.calibration.tree import Tree, build_features, find_leaves, motion_axes
+from ocular_ros.calibration.tree import Tree, leaves_of, motion_axes
 from ocular_ros.dynamics import Dynamics, build_dynamics, regressors
 from ocular_ros.errors import OcularError
 from ocular_ros.perception.encoder import Encoder
@@ -120,11 +120,15 @@ class Model:
     def predict_at(
         self, places: Places, motion: Floats, status: ArrayLike = 0, widening: float = 1.0
     ) -> Gaussians:
-        """The Gaussians for N `places` and rows of `regressors`; a nonzero `status` falls back."""
-        leaves = find_leaves(self.tree, build_features(self.axes, motion, places.description))
-        return answer(
-            self.regions, motion, leaves, np.where(status, status, places.status), widening
-        )
+        """The Gaussians for N rows of `regressors`, at N places or all at one.
+
+        A nonzero `status` calls for the fallback, as the ground itself may.
+        """
+        rows = np.arange(len(motion)) % max(len(places.status), 1)
+        columns = np.ascontiguousarray(motion.T)
+        leaves = leaves_of(self.tree, self.axes, columns, places.description, rows)
+        statuses = np.where(status, status, places.status[rows])
+        return answer(self.regions, motion, leaves, statuses, widening)
 
     def predict(self, twist: ArrayLike, action: ArrayLike, footprint: ArrayLike) -> Gaussians:
         """The calibrated next-state Gaussians for a batch, shaped as in `Transitions`.

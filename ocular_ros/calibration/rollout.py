@@ -11,7 +11,7 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.tree import Tree, fill_features, find_leaves
+from ocular_ros.calibration.tree import Tree, leaves_of
 from ocular_ros.compiled import compiled
 
 _TURNING_SPEED = 0.3
@@ -74,47 +74,61 @@ def advance(stepper: Stepper, states: Floats, actions: Floats, places: Floats, r
         places: Descriptions of places (any number x L).
         rows: The row of `places` under each state, or -1 where the ground calls for the fallback.
     """
-    count, width = states.shape[1], len(actions) + 4
-    regressors = np.ones((count, width))
-    features = np.empty((count, 2 * len(stepper.axes) + places.shape[1]), dtype=np.float32)
+    count = states.shape[1]
+    regressors = _regressors(states, actions, stepper.headingless)
+    leaves = leaves_of(stepper.tree, stepper.axes, regressors, places, rows)
+    gain, change = stepper.gain, np.empty((5, count))
     for n in range(count):
-        for column in range(3):
-            regressors[n, column] = states[4 + column, n]
-        if stepper.headingless:
-            cos, sin = states[2, n], states[3, n]
-            regressors[n, 3] = cos * actions[0, n] + sin * actions[1, n]
-            regressors[n, 4] = cos * actions[1, n] - sin * actions[0, n]
-        else:
-            for column in range(len(actions)):
-                regressors[n, 3 + column] = actions[column, n]
-        fill_features(features[n], stepper.axes, regressors[n], places[max(rows[n], 0)])
-    leaves = find_leaves(stepper.tree, features)
-    gain = stepper.gain
-    for n in range(count):
-        leaf = leaves[n] = leaves[n] if rows[n] >= 0 else -1
+        leaves[n] = leaves[n] if rows[n] >= 0 else -1
+        leaf = np.uint32(leaves[n] if rows[n] >= 0 else len(gain) - 1)
         ahead = left = turn = vx = vy = wz = 0.0
-        for column in range(width):
-            value = regressors[n, column]
+        for column in range(len(regressors)):
+            value = regressors[column, n]
             ahead += gain[leaf, 0, column] * value
             left += gain[leaf, 1, column] * value
             turn += gain[leaf, 2, column] * value
             vx += gain[leaf, 3, column] * value
             vy += gain[leaf, 4, column] * value
             wz += gain[leaf, 5, column] * value
-        cos, sin = states[2, n], states[3, n]
-        states[0, n] += cos * ahead - sin * left
-        states[1, n] += sin * ahead + cos * left
+        change[0, n], change[1, n], change[2, n] = ahead, left, turn
         states[4, n], states[5, n], states[6, n] = vx, vy, wz
-        speed = math.sqrt(vx * vx + vy * vy)
-        if not stepper.headingless:
-            turn_cos, turn_sin = math.cos(turn), math.sin(turn)
-        elif speed > _TURNING_SPEED:
-            turn_cos, turn_sin = vx / speed, vy / speed
-            states[4, n], states[5, n] = speed, 0.0
-        else:
-            turn_cos, turn_sin = 1.0, 0.0
-        states[2, n], states[3, n] = (
-            cos * turn_cos - sin * turn_sin,
-            sin * turn_cos + cos * turn_sin,
-        )
+    _move(states, change, stepper.headingless)
     return leaves
+
+
+# The two loops below run over whole rows with no branches, so that they compile to vector code.
+@compiled
+def _regressors(states: Floats, actions: Floats, headingless: bool) -> Floats:
+    count = states.shape[1]
+    regressors = np.empty((len(actions) + 4, count))
+    for row in range(len(regressors) - 1):
+        source, target = states[4 + row] if row < 3 else actions[row - 3], regressors[row]
+        for n in range(count):
+            target[n] = source[n]
+    regressors[-1] = 1.0
+    if headingless:
+        cos, sin, ahead, left = states[2], states[3], regressors[3], regressors[4]
+        for n in range(count):
+            ahead[n], left[n] = cos[n] * ahead[n] + sin[n] * left[n], cos[n] * left[n] - sin[n] * ahead[n]
+    return regressors
+
+
+@compiled
+def _move(states: Floats, change: Floats, headingless: bool) -> None:
+    x, y, cos, sin, vx, vy = states[0], states[1], states[2], states[3], states[4], states[5]
+    ahead, left, turn_cos, turn_sin = change[0], change[1], change[3], change[4]
+    count = len(x)
+    for n in range(count):
+        x[n] += cos[n] * ahead[n] - sin[n] * left[n]
+        y[n] += sin[n] * ahead[n] + cos[n] * left[n]
+    if headingless:
+        for n in range(count):
+            speed = math.sqrt(vx[n] * vx[n] + vy[n] * vy[n])
+            turns = speed > _TURNING_SPEED
+            turn_cos[n], turn_sin[n] = vx[n] / speed if turns else 1.0, vy[n] / speed if turns else 0.0
+            vx[n], vy[n] = speed if turns else vx[n], 0.0 if turns else vy[n]
+    else:
+        for n in range(count):
+            turn_cos[n], turn_sin[n] = math.cos(change[2, n]), math.sin(change[2, n])
+    for n in range(count):
+        cos[n], sin[n] = cos[n] * turn_cos[n] - sin[n] * turn_sin[n], sin[n] * turn_cos[n] + cos[n] * turn_sin[n]

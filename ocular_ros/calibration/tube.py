@@ -11,7 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.calibration.conformal import cautious_effect, conformal_threshold, design_effect, mahalanobis2
+from ocular_ros.calibration.conformal import (
+    cautious_effect,
+    conformal_threshold,
+    design_effect,
+    mahalanobis2,
+)
 from ocular_ros.calibration.model import Model, TubeStep
 from ocular_ros.calibration.rollout import Stepper, advance, position_errors, states_of
 from ocular_ros.calibration.split import Split

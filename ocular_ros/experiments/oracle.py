@@ -39,12 +39,8 @@ def oracle_model(world: World, robot: Robot) -> Model:
         for code in (ASPHALT, ICE)
     ]  # fmt: skip
     is_ice = 2 * len(motion_axes(dynamics)[1])
-    tree = Tree(
-        np.full(3, is_ice),
-        np.full(3, 0.5),
-        np.array([[1, 2], [-1, -1], [-1, -1]]),
-        np.array([-1, 0, 1]),
-    )
+    split = np.array([[0, 1, 2]], dtype=np.int32)
+    tree = Tree(np.array([is_ice]), np.array([0.5], np.float32), split, np.array([-1, 0, 1]))
     chi_squared = np.array(
         [region_radius2(2, 1 - rank / (_QUANTILES + 1)) for rank in range(1, _QUANTILES + 1)]
     )

@@ -3,6 +3,7 @@
 Their definitions are the same in every distribution since Humble, so one type store serves all.
 """
 
+import struct
 from typing import Any
 
 from rosbags.typesys import Stores, get_typestore
@@ -35,6 +36,9 @@ INPUT_TYPES = {
 COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
 """Where image_transport publishes the compressed forms of an image topic."""
 
+STAMP = struct.Struct("=iI")
+"""The header stamp, at byte 4 of a message that `encode` has written."""
+
 TYPESTORE = get_typestore(Stores.ROS2_HUMBLE)
 
 
@@ -45,7 +49,8 @@ def decode(raw: bytes | memoryview, typename: str) -> Any:
         OcularError: The bytes are not a message of this type.
     """
     try:
-        return TYPESTORE.deserialize_cdr(raw, typename)
+        # Given bytes, rosbags would copy the whole image to strip four of them.
+        return TYPESTORE.deserialize_cdr(memoryview(raw), typename)
     except Exception as error:  # The generated decoders raise whatever the bad bytes lead to.
         raise OcularError(f"a {typename} message is malformed: {error}") from error
 

@@ -8,7 +8,8 @@ from ocular_ros.errors import OcularError
 from ocular_ros.messages.camera import StaticTransforms, intrinsics_from, label_table_from
 from ocular_ros.messages.cdr import decode
 from ocular_ros.messages.images import depth_from, mask_from
-from ocular_ros.messages.motion import action_from, odometry_from
+from ocular_ros.messages.motion import OdometryReader, action_from
+from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
 
@@ -35,10 +36,10 @@ class Feed:
         """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
         self._camera = stream.settings.camera
         self._transforms = StaticTransforms()
+        self._odometry = OdometryReader()
         self._camera_info = b""
         self._mask_is_aligned = True
         self._handlers: dict[str, Callable[[Any], None]] = {
-            "odom": self._on_odometry,
             "depth": self._on_depth,
             "semantic_segmentation": self._on_mask,
             "semantic_labels": lambda message: stream.add_labels(label_table_from(message.data)),
@@ -56,7 +57,10 @@ class Feed:
             return
         check = f"{name} message"
         try:
-            self._handlers[name](decode(raw, typename))
+            if name == "odom":
+                self._on_odometry(self._odometry.read(raw))
+            else:
+                self._handlers[name](decode(raw, typename))
         except OcularError as error:
             self.stream.dropped[f"unusable {check}"] += 1
             self.stream.faults.report(check, f"{name}: {error}", certain=True)
@@ -75,10 +79,10 @@ class Feed:
             "camera.xyz and camera.rpy"
         )
 
-    def _on_odometry(self, message: Any) -> None:
-        self.frame_ids["odom"] = message.header.frame_id or "odom"
-        self._note_frame("base", message.child_frame_id or "base_link")
-        self.stream.add_odometry(odometry_from(message))
+    def _on_odometry(self, reading: Odometry) -> None:
+        self.frame_ids["odom"], base = self._odometry.frames
+        self._note_frame("base", base)
+        self.stream.add_odometry(reading)
 
     def _on_depth(self, message: Any) -> None:
         self._note_frame("depth", message.header.frame_id)

@@ -1,7 +1,6 @@
 """Gaussians on the wire: whole, as rows of a PointCloud2, and as an Odometry for other tools."""
 
 import math
-import struct
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +13,7 @@ from ocular_ros.calibration.regions import Prediction
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
-from ocular_ros.messages.motion import build_odometry
+from ocular_ros.messages.motion import ODOMETRY_NUMBERS, build_odometry
 from ocular_ros.readings import LARGEST_VALUE, SECOND, Odometry
 
 MAX_CANDIDATES = 50_000
@@ -25,7 +24,6 @@ _SHARED_FIELDS = (
     *("radius2", "alpha", "start_x", "start_y", "start_yaw"),
     *("widening", "confidence", "model_id"),
 )
-_ODOMETRY_NUMBERS = 7 + 36 + 6 + 36
 
 
 def gaussian_fields(model: Model) -> tuple[str, ...]:
@@ -133,7 +131,7 @@ def encode_next_state(
 
 
 def _packed(stamp: int) -> bytes:
-    return struct.pack("<iI", *divmod(stamp, SECOND))
+    return cdr.STAMP.pack(*divmod(stamp, SECOND))
 
 
 # Only the stamp and the numbers at the end change between ticks, so the rest is serialised once.
@@ -163,7 +161,7 @@ def _table_head(frame: str, names: tuple[str, ...], count: int) -> bytes:
 @lru_cache(maxsize=16)
 def _odometry_head(frame: str, child_frame: str) -> bytes:
     blank = Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
-    return cdr.encode(build_odometry(blank, frame, child_frame))[: -8 * _ODOMETRY_NUMBERS]
+    return cdr.encode(build_odometry(blank, frame, child_frame))[: -8 * ODOMETRY_NUMBERS]
 
 
 @compiled
@@ -219,7 +217,7 @@ def _odometry_numbers(
     spread[1, 0] = spread[0, 1]
     length = math.sqrt(qx * qx + qy * qy + qz * qz + qw * qw)
     c, s = math.cos(planar[2] / 2) / length, math.sin(planar[2] / 2) / length
-    numbers = np.empty(_ODOMETRY_NUMBERS)
+    numbers = np.empty(ODOMETRY_NUMBERS)
     position = (x + cos * planar[0] - sin * planar[1], y + sin * planar[0] + cos * planar[1], z)
     orientation = (c * qx - s * qy, c * qy + s * qx, c * qz + s * qw, c * qw - s * qz)
     for i, value in enumerate(position + orientation):

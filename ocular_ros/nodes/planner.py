@@ -17,7 +17,7 @@ from ocular_ros.folders import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.grids import grid_from
-from ocular_ros.messages.motion import build_command, build_path, goals_from, odometry_from
+from ocular_ros.messages.motion import OdometryReader, build_command, build_path, goals_from
 from ocular_ros.nodes.displays import GREEN, OK, WARN, Diagnostics, Report, outline_markers
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.parameters import Parameters
@@ -53,7 +53,7 @@ class PlannerNode(Node):  # type: ignore[misc]
         self._odometry: Odometry | None = None
         self._grid: Grid | None = None
         self._live: Any = None
-        self._frames = ("odom", "base_link")
+        self._reader = OdometryReader()
         self._waiting_goal: Any = None
         self._problems: dict[str, str] = {}
         self._decision = Decision(np.zeros(2), "idle", "waiting for a goal")
@@ -74,7 +74,7 @@ class PlannerNode(Node):  # type: ignore[misc]
         dt = self._dynamics.dt
         for _, name, typename, raw in self._inbox.receive(min(timeout, dt / 5)):
             try:
-                self._take(name, cdr.decode(raw, typename))
+                self._take(name, typename, raw)
                 self._problems.pop(name, None)
             except OcularError as error:
                 self._problems[name] = f"{name}: {error}"
@@ -104,16 +104,15 @@ class PlannerNode(Node):  # type: ignore[misc]
             self._send(np.zeros(2))
             self._commands.wait_for_all_acked(Duration(seconds=1))
 
-    def _take(self, name: str, message: Any) -> None:
+    def _take(self, name: str, typename: str, raw: bytes) -> None:
         if name == "odom":
-            self._frames = (message.header.frame_id, message.child_frame_id)
-            self._take_odometry(odometry_from(message))
+            self._take_odometry(self._reader.read(raw))
         elif name == "terrain":
-            self._grid = grid_from(message)
+            self._grid = grid_from(cdr.decode(raw, typename))
         elif name == "gaussians":
-            self._take_calibration(table_from(message))
+            self._take_calibration(table_from(cdr.decode(raw, typename)))
         else:
-            self._waiting_goal = message
+            self._waiting_goal = cdr.decode(raw, typename)
 
     def _take_odometry(self, reading: Odometry) -> None:
         if not reading.is_finite:
@@ -177,7 +176,7 @@ class PlannerNode(Node):  # type: ignore[misc]
     def _accept_goal(self) -> None:
         message, self._waiting_goal = self._waiting_goal, None
         try:
-            self._pilot.set_goals(goals_from(message, self._frames[0]))
+            self._pilot.set_goals(goals_from(message, self._reader.frames[0]))
             self._problems.pop("goal", None)
         except OcularError as error:
             self._problems["goal"] = str(error)
@@ -186,14 +185,14 @@ class PlannerNode(Node):  # type: ignore[misc]
         # Controllers drop a command whose stamp is old, and take zero to mean now.
         stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
         header = (
-            cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
+            cdr.build_header(stamp, self._reader.frames[1]) if self._settings.planner.stamped else None
         )
         self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
 
     def _show_plan(self) -> None:
         if (plan := self._decision.plan) is None:
             return
-        poses, stamp, frame = plan.poses, self._ticked_stamp, self._frames[0]
+        poses, stamp, frame = plan.poses, self._ticked_stamp, self._reader.frames[0]
         if self._plans.get_subscription_count():
             self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
         if self._tubes.get_subscription_count():

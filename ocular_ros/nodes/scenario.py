@@ -14,7 +14,7 @@ from rclpy.node import Node
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
-from ocular_ros.messages.motion import odometry_from
+from ocular_ros.messages.motion import OdometryReader
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.session import ros_session
 from ocular_ros.sim.observed import ObservedRun
@@ -73,17 +73,17 @@ def watch(
             "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,), depth=100),
             "odom": Input("odom", (cdr.ODOMETRY,), depth=100),
         }
-        inbox, deadline = Inbox(node, inputs), time.monotonic() + seconds
+        inbox, reader, deadline = Inbox(node, inputs), OdometryReader(), time.monotonic() + seconds
         while not run.referee.outcome:
             if reason := has_failed() or (
                 time.monotonic() > deadline and f"{seconds:.0f} s have passed"
             ):
                 raise OcularError(f"the run did not finish: {reason}")
             for _, name, typename, raw in inbox.receive(0.2):
-                message = cdr.decode(raw, typename)
                 if name == "odom":
-                    run.add_odometry(odometry_from(message))
+                    run.add_odometry(reader.read(raw))
                 else:
+                    message = cdr.decode(raw, typename)
                     run.add_gaussian(cdr.stamp_of(message), table_from(message))
         node.destroy_node()
 

@@ -1,7 +1,9 @@
 """Starting ROS, and the loop that every node runs."""
 
+import ctypes
 import gc
 import importlib
+import itertools
 import os
 import signal
 import time
@@ -13,6 +15,7 @@ from typing import Any, Protocol
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
@@ -22,6 +25,7 @@ from ocular_ros.settings.file import rewrite_for_ros
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 HOUSEKEEPING_SECONDS = 0.1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
@@ -68,7 +72,7 @@ def run_until_stopped(node: Runnable) -> None:
     """Run `node` on this thread until SIGINT or SIGTERM.
 
     Data never passes through rclpy's executor, which costs more for each message than all our
-    work on it. The executor is polled for services and parameters only.
+    work on it. The executor serves parameters and lifecycle requests only.
     """
     stops: list[int] = []
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -77,18 +81,36 @@ def run_until_stopped(node: Runnable) -> None:
     executor.add_node(node)
     # A full collection of everything that was imported would hold up a command for 100 ms.
     gc.freeze()
-    due = 0.0
+    _keep_freed_memory()
+    due, rounds = 0.0, itertools.count()
     try:
         while not stops:
             if (now := time.monotonic()) >= due:
                 due = now + HOUSEKEEPING_SECONDS
-                for _ in range(2):  # With simulated time, one of the two goes to /clock.
+                # Once a second anyway, for /clock; twice, since that may take the first turn.
+                for _ in range(2 * (next(rounds) % 10 == 0 or _has_requests(node))):
                     executor.spin_once(timeout_sec=0)
                 node.keep_house()
             node.work(max(due - time.monotonic(), 0))
     finally:
         node.wind_down()
         node.destroy_node()
+
+
+def _has_requests(node: Any) -> bool:
+    services = list(node.services)
+    wait_set = rclpy_implementation.WaitSet(0, 0, 0, 0, len(services), 0, node.context.handle)
+    for service in services:
+        wait_set.add_service(service.handle)
+    wait_set.wait(0)
+    return bool(wait_set.get_ready_entities("service"))
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns each image's buffer to the kernel, and faults the next one in."""
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_MMAP_THRESHOLD, 32 << 20)
+        tune(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def message_class(typename: str) -> Any:

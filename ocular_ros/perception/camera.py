@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ocular_ros.arrays import Array, Floats, Ints
 from ocular_ros.errors import OcularError
@@ -13,7 +14,9 @@ from ocular_ros.settings import MapSettings
 FORWARD_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 """Turns optical axes (z forward, x right, y down) into x forward, y left, z up."""
 
-_BLOCK = 32
+_STRIP = 64
+_DENSE_SHARE = 0.4
+"""Of the range. Beyond it samples spread out, and later frames fill the cells between them."""
 _MOST_SAMPLES = 2048**2
 _SATURATED = 65535
 _ASPECT_TOLERANCE = 0.02
@@ -57,7 +60,7 @@ def pixel_rays(intrinsics: Intrinsics, mount: Floats, columns: Array, rows: Arra
 
 
 class PixelSampler:
-    """Reads only as many pixels as put two samples across every map cell.
+    """Reads only as many pixels as put nearby samples at most a map cell apart.
 
     Near ground covers many pixels a cell and is thinned most. Nothing along a ray is farther than
     the ground it would meet, so whatever stands on the ground is sampled at least as finely.
@@ -74,13 +77,15 @@ class PixelSampler:
         rays = pixel_rays(intrinsics, mount, self._columns, self._rows)
         self.rays = np.ascontiguousarray(rays.T, dtype=np.float32)
         """3 x N, in the base frame."""
-        self._depth_index = self._rows * shape[1] + self._columns
-        self._mask_shape, self._mask_index = shape, self._depth_index
+        self._positions = {"depth": (self._rows, self._columns)}
+        self._indices: dict[str, tuple[tuple[int, int], Ints]] = {}
+        self._mask_shape: tuple[int, ...] = ()
 
     def depths(self, image: DepthImage) -> Floats:
         """The sampled depths (N; m, float32)."""
-        depths: Floats = image.pixels.take(self._depth_index).astype(np.float32, copy=False)
-        if image.pixels.dtype.kind == "u" and _SATURATED * image.metres_per_unit <= self._range:
+        flat, index = self._index("depth", image.pixels)
+        depths: Floats = flat.take(index, mode="clip").astype(np.float32, copy=False)
+        if flat.dtype.kind == "u" and _SATURATED * image.metres_per_unit <= self._range:
             depths[depths == _SATURATED] = 0
         if image.metres_per_unit != 1:
             depths *= np.float32(image.metres_per_unit)
@@ -88,13 +93,23 @@ class PixelSampler:
 
     def mask_values(self, image: MaskImage, fit: str) -> Array:
         """The mask (N, or N x channels) at the sampled pixels; `fit` is `camera.mask_fit`."""
-        shape = image.pixels.shape[:2]
-        if shape != self._mask_shape:
-            self._mask_index = self._nearest_mask_pixels(shape, fit)
+        if (shape := image.pixels.shape[:2]) != self._mask_shape:
+            self._positions["mask"] = self._nearest_mask_pixels(shape, fit)
             self._mask_shape = shape
-        return image.pixels.reshape(-1, *image.pixels.shape[2:]).take(self._mask_index, axis=0)
+            self._indices.pop("mask", None)
+        flat, index = self._index("mask", image.pixels)
+        if image.pixels.ndim == 2:
+            return flat.take(index, mode="clip")
+        return np.array([flat[channel:].take(index, mode="clip") for channel in range(3)]).T
 
-    def _nearest_mask_pixels(self, shape: tuple[int, ...], fit: str) -> Ints:
+    def _index(self, image: str, pixels: Array) -> tuple[Array, Ints]:
+        flat, down, across = _flat_view(pixels)
+        if image not in self._indices or self._indices[image][0] != (down, across):
+            rows, columns = self._positions[image]
+            self._indices[image] = ((down, across), rows * down + columns * across)
+        return flat, self._indices[image][1]
+
+    def _nearest_mask_pixels(self, shape: tuple[int, ...], fit: str) -> tuple[Ints, Ints]:
         scale = np.divide(shape, self.shape)
         if fit == "same" and abs(scale[0] / scale[1] - 1) > _ASPECT_TOLERANCE:
             raise OcularError(
@@ -107,7 +122,7 @@ class PixelSampler:
         offset = (shape - scale * self.shape) / 2 * (fit == "pad_centre")
         rows = ((self._rows + 0.5) * scale[0] + offset[0]).astype(np.intp)
         columns = ((self._columns + 0.5) * scale[1] + offset[1]).astype(np.intp)
-        return np.asarray(rows * shape[1] + columns)
+        return rows, columns
 
 
 def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
@@ -127,33 +142,50 @@ def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
     )
 
 
-def _choose_pixels(
-    intrinsics: Intrinsics, mount: Floats, terrain: MapSettings
-) -> tuple[Ints, Ints]:
-    """Rows and columns of the samples, with a stride for each direction in each image block."""
+def _choose_pixels(intrinsics: Intrinsics, mount: Floats, terrain: MapSettings) -> tuple[Ints, Ints]:
+    """Rows and columns of the samples, chosen for each strip of `_STRIP` columns."""
     height, width = intrinsics.height, intrinsics.width
-    corner_rows, corner_columns = np.mgrid[
-        0 : height + _BLOCK : _BLOCK, 0 : width + _BLOCK : _BLOCK
-    ]
+    rows, edges = np.mgrid[0:height, 0 : width + _STRIP : _STRIP]
+    # The base frame may stand well above the ground, which then lies farther along each ray.
+    drop, rise = max(mount[2, 3], 0.0) + 0.1, max(terrain.robot_height - mount[2, 3], 0.1)
 
-    def surface(right: int, down: int) -> Floats:
-        """Where block corners, moved by a pixel, meet the ground or else the end of the range."""
-        columns, rows = corner_columns.ravel() + right, corner_rows.ravel() + down
-        rays = pixel_rays(intrinsics, mount, columns, rows)
-        # The base frame may stand well above the ground, which then lies farther along each ray.
-        drop = max(mount[2, 3], 0.0) + 0.1
-        depth = drop / np.maximum(-rays[:, 2], drop / terrain.range)
-        return np.asarray(rays * depth[:, None]).reshape(*corner_rows.shape, 3)
+    here = pixel_rays(intrinsics, mount, edges.ravel(), rows.ravel())
+    # How far each ray goes before it meets the ground, the ceiling or the end of the range.
+    reach = 1 / np.maximum(np.maximum(-here[:, 2] / drop, here[:, 2] / rise), 1 / terrain.range)
+    on_ground = np.isclose(reach * here[:, 2], -drop)
+    spacing = terrain.resolution * np.maximum(reach / (_DENSE_SHARE * terrain.range), 1)
 
-    finest = math.ceil(math.sqrt(height * width / _MOST_SAMPLES))
-    keep = np.ones((height, width), dtype=bool)
-    for right, down in ((1, 0), (0, 1)):
-        # Height counts a quarter: a wall or pole needs few samples up its face to fill its cell.
-        step = np.linalg.norm((surface(right, down) - surface(0, 0)) * (1, 1, 0.25), axis=2)
-        widest = np.max([step[:-1, :-1], step[1:, :-1], step[:-1, 1:], step[1:, 1:]], axis=0)
-        stride = np.clip(np.nan_to_num(0.6 * terrain.resolution / widest), finest, _BLOCK)
-        stride = stride.astype(np.uint8).repeat(_BLOCK, 0).repeat(_BLOCK, 1)[:height, :width]
-        position = np.arange(width)[None] if right else np.arange(height)[:, None]
-        keep &= (position % _BLOCK).astype(np.uint8) % stride == 0
-    rows, columns = np.nonzero(keep)
-    return rows, columns
+    def strides(right: int, down: int) -> Ints:
+        beside = pixel_rays(intrinsics, mount, edges.ravel() + right, rows.ravel() + down)
+        along_ground = beside * (here[:, 2:] / np.minimum(beside[:, 2:], -1e-9)) - here
+        step = reach * np.linalg.norm(np.where(on_ground[:, None], along_ground, beside - here), axis=1)
+        stride = np.nan_to_num(spacing / (step + 1e-9)).reshape(rows.shape)
+        finest = math.ceil(math.sqrt(height * width / _MOST_SAMPLES))
+        return np.clip(np.minimum(stride[:, :-1], stride[:, 1:]), finest, _STRIP).astype(np.uint8)
+
+    def per_pixel(per_strip: Array) -> Array:
+        return per_strip.repeat(_STRIP, axis=1)[:, :width]
+
+    rows_so_far = np.floor(np.cumsum(1 / strides(0, 1), axis=0) + 1e-6)
+    row_is_read = np.diff(rows_so_far, axis=0, prepend=-1) > 0
+    # Each row starts a column later than the last, so that a pole cannot stand between samples.
+    across = strides(1, 0)
+    first = (rows_so_far % across).astype(np.uint8)
+    column_is_read = (np.arange(width) % _STRIP).astype(np.uint8) % per_pixel(across) == per_pixel(first)
+    chosen_rows, chosen_columns = np.nonzero(per_pixel(row_is_read) & column_is_read)
+    return chosen_rows, chosen_columns
+
+
+def _flat_view(pixels: Array) -> tuple[Array, int, int]:
+    """The image as one run of elements, and the elements from one row, and column, to the next.
+
+    NumPy would otherwise copy an image with padded rows before taking a sample from it.
+    """
+    if pixels.flags.c_contiguous or any(s <= 0 or s % pixels.itemsize for s in pixels.strides):
+        channels = math.prod(pixels.shape[2:])
+        return pixels.reshape(-1), pixels.shape[1] * channels, channels
+    down, across = (stride // pixels.itemsize for stride in pixels.strides[:2])
+    if pixels.ndim == 3 and pixels.strides[2] != pixels.itemsize:
+        return _flat_view(np.ascontiguousarray(pixels))
+    span = (len(pixels) - 1) * down + (pixels.shape[1] - 1) * across + math.prod(pixels.shape[2:])
+    return as_strided(pixels, (span,), (pixels.itemsize,), writeable=False), down, across

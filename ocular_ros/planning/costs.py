@@ -7,7 +7,7 @@ import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.planning.fields import Field, value_at
+from ocular_ros.planning.fields import Field, value_at, values_at
 from ocular_ros.planning.rollouts import Rollouts
 from ocular_ros.settings.planner import PlannerSettings
 
@@ -75,21 +75,24 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
     """The way left through this goal and the next. A point ahead of the nose makes turning pay."""
     steps, _, count = states.shape
     cost, passed = np.zeros(count), np.zeros(count, dtype=np.bool_)
-    to_goal, to_next_goal, (goal_x, goal_y) = scene.to_goal, scene.to_next_goal, scene.goal
-    next_leg = 0.0 if scene.is_last_leg else value_at(to_next_goal, goal_x, goal_y) + passing
+    (goal_x, goal_y), resolved = scene.goal, look_ahead + scene.to_goal.resolution
+    passing *= not scene.is_last_leg
+    next_leg = value_at(scene.to_next_goal, goal_x, goal_y) + passing if passing else 0.0
+    straight, nose_x, nose_y = np.empty(count), np.empty(count), np.empty(count)
     for step in range(steps):
+        x, y, cos, sin = states[step, 0], states[step, 1], states[step, 2], states[step, 3]
         for n in range(count):
-            x, y = states[step, 0, n], states[step, 1, n]
-            straight = math.sqrt((x - goal_x) ** 2 + (y - goal_y) ** 2)
-            passed[n] |= not scene.is_last_leg and straight < passing
-            ahead = look_ahead if passed[n] else min(look_ahead, straight / 2)
-            x, y = x + ahead * states[step, 2, n], y + ahead * states[step, 3, n]
-            if passed[n]:
-                cost[n] += value_at(to_next_goal, x, y)
-            elif straight < look_ahead + to_goal.resolution:  # Closer than the field resolves.
-                cost[n] += next_leg + straight - ahead
-            else:
-                cost[n] += next_leg + value_at(to_goal, x, y)
+            straight[n] = math.sqrt((x[n] - goal_x) ** 2 + (y[n] - goal_y) ** 2)
+            passed[n] |= straight[n] < passing
+        for n in range(count):
+            ahead = look_ahead if passed[n] else min(look_ahead, straight[n] / 2)
+            nose_x[n], nose_y[n] = x[n] + ahead * cos[n], y[n] + ahead * sin[n]
+        this_way = values_at(scene.to_goal, nose_x, nose_y)
+        next_way = values_at(scene.to_next_goal, nose_x, nose_y) if passed.any() else this_way
+        for n in range(count):
+            direct = max(straight[n] - look_ahead, straight[n] / 2)
+            way = this_way[n] if straight[n] >= resolved else direct
+            cost[n] += next_way[n] if passed[n] else next_leg + way
     return cost
 
 
@@ -101,10 +104,10 @@ def _collision(
     steps, _, count = states.shape
     cost, feasible = np.zeros(count), np.ones(count, dtype=np.bool_)
     for step in range(steps):
+        room, reach = values_at(clearance, states[step, 0], states[step, 1]), radius[step]
         for n in range(count):
-            room = value_at(clearance, states[step, 0, n], states[step, 1, n])
-            feasible[n] &= room >= contact
-            cost[n] += max(radius[step, n] + robot_radius - room, 0.0)
+            feasible[n] &= room[n] >= contact
+            cost[n] += max(reach[n] + robot_radius - room[n], 0.0)
             cost[n] += _CONTACT_METRES * (not feasible[n])
     return cost, feasible
 

@@ -51,19 +51,31 @@ def distance_to_go(clearance: Field, goal: tuple[float, float], robot_radius: fl
 
 
 @compiled
+def values_at(field: Field, x: Floats, y: Floats) -> Floats:
+    """Bilinear interpolation at N positions; off the grid, the value at its edge."""
+    values, size, count = field.values.ravel(), np.uint32(len(field.values)), len(x)
+    last, per_metre = size - 1.001, 1 / field.resolution
+    x0, y0 = field.x0 + field.resolution / 2, field.y0 + field.resolution / 2
+    corner, shares = np.empty(count, dtype=np.uint32), np.empty((2, count), dtype=np.float32)
+    across, up, found = shares[0], shares[1], np.empty(count)
+    for n in range(count):  # Apart from the reads below, so that it compiles to vector code.
+        column = np.float32(min(max((x[n] - x0) * per_metre, 0.0), last))
+        row = np.float32(min(max((y[n] - y0) * per_metre, 0.0), last))
+        corner[n] = np.int32(row) * np.int32(size) + np.int32(column)
+        across[n], up[n] = column - np.floor(column), row - np.floor(row)
+    one = np.uint32(1)
+    for n in range(count):
+        low, high = corner[n], corner[n] + size
+        below = values[low] + across[n] * (values[low + one] - values[low])
+        above = values[high] + across[n] * (values[high + one] - values[high])
+        found[n] = below + up[n] * (above - below)
+    return found
+
+
+@compiled
 def value_at(field: Field, x: float, y: float) -> float:
-    """Bilinear interpolation; off the grid, the value at its edge."""
-    values, x0, y0, resolution = field
-    last = len(values) - 1.001
-    across = min(max((x - x0) / resolution - 0.5, 0.0), last)
-    up = min(max((y - y0) / resolution - 0.5, 0.0), last)
-    column, row = np.uint32(across), np.uint32(up)
-    across, up = across - column, up - row
-    below = values[row, column] + across * (values[row, column + 1] - values[row, column])
-    above = values[row + 1, column] + across * (
-        values[row + 1, column + 1] - values[row + 1, column]
-    )
-    return float(below + up * (above - below))
+    """`values_at` one position."""
+    return float(values_at(field, np.array([float(x)]), np.array([float(y)]))[0])
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.calibration.model import Model, Places
+from ocular_ros.calibration.model import Model
 from ocular_ros.calibration.rollout import Stepper, advance, states_of
 from ocular_ros.calibration.tube import tube_thresholds2
 from ocular_ros.compiled import compiled
@@ -96,14 +96,14 @@ class CalibratedRollouts:
         From step `brake_from[n]` on (at least 1), rollout n brakes within each step's `braking_limits`,
         and its actions are overwritten.
         """
+        actions = np.ascontiguousarray(actions, dtype=float)
         steps, width, count = actions.shape
         if width != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
             raise OcularError("actions must be finite and shaped steps x action fields x rollouts")
         # The first step is the very Gaussian that the calibrator would publish for that action.
         motion = np.ones((count, width + 4))
         motion[:, :3], motion[:, 3:-1] = self.start[4:, 0], self.to_body(actions[0]).T
-        here = Places(*(part.repeat(count, axis=0) for part in self._here))
-        first = self.model.predict_at(here, motion, widening=self._widening)
+        first = self.model.predict_at(self._here, motion, widening=self._widening)
         ground = self.ground
         states, leaf = _roll_out(
             self.stepper,
@@ -152,15 +152,20 @@ class CalibratedRollouts:
         """The action that slows the robot down from `start`."""
         action = np.zeros((len(self.model.dynamics.action), 1))
         if self.stepper.headingless:
-            _brake(self.start, action, 0, (_BRAKING_SHARE / self.model.dynamics.dt, limit))
+            _brake(self.start, action, np.ones(1, bool), _BRAKING_SHARE / self.model.dynamics.dt, limit)
         return action[:, 0]
 
 
 @compiled
-def _brake(states: Floats, actions: Floats, n: int, law: tuple[float, float]) -> None:
-    cos, sin, vx, vy = states[2, n], states[3, n], states[4, n], states[5, n]
-    gain = min(law[0], law[1] / (math.sqrt(vx * vx + vy * vy) + 1e-12))
-    actions[0, n], actions[1, n] = -gain * (cos * vx - sin * vy), -gain * (sin * vx + cos * vy)
+def _brake(states: Floats, actions: Floats, braking: Bools, gain: float, limit: float) -> None:
+    """Accelerate against the velocity, or with no `gain` command a velocity of zero."""
+    for n in np.nonzero(braking)[0]:
+        if not gain:
+            actions[:, n] = 0.0
+            continue
+        cos, sin, vx, vy = states[2, n], states[3, n], states[4, n], states[5, n]
+        pull = min(gain, limit / (math.sqrt(vx * vx + vy * vy) + 1e-12))
+        actions[0, n], actions[1, n] = -pull * (cos * vx - sin * vy), -pull * (sin * vx + cos * vy)
 
 
 @compiled
@@ -170,7 +175,7 @@ def _rows_under(states: Floats, calibrated: Bools, frame: tuple[float, float, fl
     rows = np.full(states.shape[1], -1)
     for n in range(len(rows)):
         x, y = (states[0, n] - x0) / resolution, (states[1, n] - y0) / resolution
-        if 0 <= x < size and 0 <= y < size and calibrated[int(y), int(x)]:
+        if 0 <= x < size and 0 <= y < size and calibrated[np.uint32(y), np.uint32(x)]:
             rows[n] = int(y) * size + int(x)
     return rows
 
@@ -192,13 +197,13 @@ def _roll_out(
     states, leaves = np.empty((steps, 7, count)), np.empty((steps, count), dtype=np.int64)
     for step in range(steps):
         action = actions[step]
-        for n in range(count):
-            if step >= brake_from[n]:
-                action[:, n] = 0.0
-                if stepper.headingless:
-                    _brake(state, action, n, (braking_gain, braking_limits[step]))
-        leaves[step] = advance(stepper, state, action, places, rows)
-        states[step] = state
+        gain = braking_gain if stepper.headingless else 0.0
+        _brake(state, action, brake_from <= step, gain, braking_limits[step])
+        for n, leaf in enumerate(advance(stepper, state, action, places, rows)):
+            leaves[step, n] = leaf
+        kept, now = states[step].ravel(), state.ravel()
+        for i in range(len(now)):  # Numba's own array copy is several times slower.
+            kept[i] = now[i]
         rows = _rows_under(state, calibrated, frame)
     return states, leaves
 

@@ -52,7 +52,7 @@ class Peer:
         )
 
     def send(self, topic, message):
-        self.publishers[topic].publish(cdr.encode(message))
+        self.publishers[topic].publish(cdr.encode(message) if hasattr(message, "__msgtype__") else message)
 
     def spin(self, seconds):
         deadline = time.monotonic() + seconds
