@@ -31,11 +31,13 @@ def run() -> None:
             "--log-level",
             "error",
         ]
-        assert not any(run_scenario(run := ObservedRun(world, model.dynamics), arguments).values())
+        exit_codes = run_scenario(run := ObservedRun(world, model.dynamics), arguments)
+        assert not any(exit_codes.values())
         covered = np.mean([tick.covered for tick in run.ticks])
         results["over DDS"].append((run.referee.outcome == "success", run.referee.steps, covered))
     for name, rows in results.items():
         success, steps, coverage = np.transpose(rows)
         print(
-            f"  {name}: {success.sum():.0f} of 10 arrive, {steps.mean():.1f} ± {steps.std():.1f} steps, coverage {coverage.mean():.1%}"
+            f"  {name}: {success.sum():.0f} of 10 arrive, {steps.mean():.1f} ± {steps.std():.1f} "
+            f"steps, coverage {coverage.mean():.1%}"
         )

@@ -36,7 +36,8 @@ def compare(name: str, ours: float, baseline: float, target: float | None = None
         "" if target is None else f"target {target:.3g}x: {'met' if ratio >= target else 'MISSED'}"
     )
     print(
-        f"  {name:<46} ours {1e3 * ours:8.3f} ms  baseline {1e3 * baseline:8.3f} ms {ratio:7.2f}x  {verdict}",
+        f"  {name:<46} ours {1e3 * ours:8.3f} ms  baseline {1e3 * baseline:8.3f} ms {ratio:7.2f}x  "
+        f"{verdict}",
         flush=True,
     )
 

@@ -53,9 +53,15 @@ def run() -> None:
             node_command("calibrator", arguments),
             [sys.executable, "-m", "benchmarks.plain_nodes"],
         )
-        plain, ours = _play([*baseline, "plain", str(pickled)], script, 1), _play(calibrator, script, 1)
+        plain, ours = (
+            _play([*baseline, "plain", str(pickled)], script, 1),
+            _play(calibrator, script, 1),
+        )
         bare, fast = _play([*baseline, "bare"], script, 1), _play(calibrator, script, 3)
-        delays = [_play(each, busy, 1).delays for each in (calibrator, [*baseline, "echo"], [*baseline, "bare"])]
+        delays = [
+            _play(each, busy, 1).delays
+            for each in (calibrator, [*baseline, "echo"], [*baseline, "bare"])
+        ]
     assert np.isclose(*(each.last_answer.twist.twist.linear.x for each in (ours, plain)))
     compare("CPU for each frame", ours.cpu_per_frame, plain.cpu_per_frame, 5)
     compare("the same, against only receiving", ours.cpu_per_frame, bare.cpu_per_frame)
@@ -65,7 +71,8 @@ def run() -> None:
         compare("the same, against an echo that gets frames", late, receiving)
     drops = {name: count for name, count in fast.inputs.items() if name.startswith("dropped")}
     print(
-        f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops or 'none'}"
+        f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: "
+        f"{drops or 'none'}"
     )
 
 
@@ -73,7 +80,11 @@ def _script(commands: int) -> list[tuple[int, str, str, bytes]]:
     """That many commands a frame, at random moments, so that some meet a frame on its way in."""
     rng, script = np.random.default_rng(0), []
     for topic, stamp, message in robot_messages(1280, 720, _FRAMES):
-        offsets = (np.arange(commands) + rng.uniform(0, 0.9, commands)) / (10 * commands) if topic == "cmd_accel" else [0]
+        offsets = (
+            (np.arange(commands) + rng.uniform(0, 0.9, commands)) / (10 * commands)
+            if topic == "cmd_accel"
+            else [0]
+        )
         script += [
             (stamp + int(each * SECOND), topic, message.__msgtype__, cdr.encode(message))
             for each in offsets

@@ -1,4 +1,4 @@
-"""The same pipeline as a competent NumPy user would write it: the baseline of several benchmarks."""
+"""The baseline: the same pipeline as a competent NumPy user would write it."""
 
 import numpy as np
 
@@ -22,7 +22,13 @@ class PlainPipeline:
         offsets = (np.arange(15) - 7) * 0.1
         self._offsets = offsets[None] + 1j * offsets[:, None]
         self._leaf_of_node = model.tree.leaf.copy()
-        for node, children in enumerate(zip(model.estimator.tree_.children_left, model.estimator.tree_.children_right, strict=True)):
+        for node, children in enumerate(
+            zip(
+                model.estimator.tree_.children_left,
+                model.estimator.tree_.children_right,
+                strict=True,
+            )
+        ):
             if self._leaf_of_node[node] >= 0 and children[0] >= 0:
                 self._leaf_of_node[list(children)] = self._leaf_of_node[node]
 

@@ -39,8 +39,15 @@ class Bare(Echo):
     def __init__(self) -> None:
         super().__init__()
         self._latest: dict[str, object] = {}
-        for topic, kind in (("odom", Odometry), ("depth", Image), ("semantic_labels", String), ("camera_info", CameraInfo)):
-            self.create_subscription(kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10)
+        for topic, kind in (
+            ("odom", Odometry),
+            ("depth", Image),
+            ("semantic_labels", String),
+            ("camera_info", CameraInfo),
+        ):
+            self.create_subscription(
+                kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10
+            )
         self.create_subscription(Image, "semantic_segmentation", self.on_mask, 10)
 
     def on_mask(self, mask: Image) -> None:
@@ -71,7 +78,11 @@ class Plain(Bare):
     def _state(self) -> tuple[tuple, tuple]:
         pose, twist = self._latest["odom"].pose.pose, self._latest["odom"].twist.twist
         yaw = 2 * np.arctan2(pose.orientation.z, pose.orientation.w)
-        return (pose.position.x, pose.position.y, yaw), (twist.linear.x, twist.linear.y, twist.angular.z)
+        return (pose.position.x, pose.position.y, yaw), (
+            twist.linear.x,
+            twist.linear.y,
+            twist.angular.z,
+        )
 
     def on_command(self, command: Accel) -> None:
         """Publish the predicted velocity."""

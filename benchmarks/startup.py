@@ -31,13 +31,15 @@ def run() -> None:
                     environment = _install(Path(folder), install)
                     cold, warm = (_first_gaussian(Path(folder), environment) for _ in range(2))
                 print(
-                    f"  first Gaussian, {install} install: {cold:.1f} s cold, {warm:.1f} s with Numba's cache"
+                    f"  first Gaussian, {install} install: {cold:.1f} s cold, {warm:.1f} s with "
+                    "Numba's cache"
                 )
         with running_nodes(_ARGUMENTS, ["calibrator"]) as processes:
             time.sleep(8)
             process = psutil.Process(processes["calibrator"].pid)
             print(
-                f"  idle: {process.cpu_percent(10):.1f}% of a core, {process.memory_info().rss / 1e6:.0f} MB resident"
+                f"  idle: {process.cpu_percent(10):.1f}% of a core, "
+                f"{process.memory_info().rss / 1e6:.0f} MB resident"
             )
     (seconds,) = side_by_side(
         lambda: subprocess.run(

@@ -18,9 +18,9 @@ def drive(count: int) -> Transitions:
     return Transitions.from_arrays(twist, action, footprint, outcome)
 
 
+model_as_given = {"state": ["vx"], "action": ["linear.x"], "A": [0.7], "B": [0.3], "Q": [4e-4]}
 settings = Settings(
-    dynamics=dict(model="linear", state=["vx"], action=["linear.x"], A=[0.7], B=[0.3], Q=[4e-4]),
-    classes=dict(names=["asphalt", "ice"]),
+    dynamics={"model": "linear", **model_as_given}, classes={"names": ["asphalt", "ice"]}
 )
 save(fit(drive(6000), settings), "my_model", force=True)
 

@@ -38,7 +38,7 @@ class Calibrator:
         self._awaiting_outcome.clear()
 
     def what_if(self, actions: Floats) -> Prediction | None:
-        """The Gaussians of candidate `actions` (N x m) from the newest odometry, if there is any."""
+        """The Gaussians of candidate `actions` (N x m) from the newest odometry, if any."""
         if (start := self.stream.odometry) is None:
             return None
         status = self.stream.status_at(start.stamp)

@@ -39,7 +39,7 @@ class Dynamics:
 
     @cached_property
     def velocity_in_start_frame(self) -> bool:
-        """Whether vx, vy are turned back into the starting frame: so for a point with no heading."""
+        """Whether vx, vy are turned back into the starting frame, as for a headingless point."""
         return {"vx", "vy"} <= set(self.state) and not {"yaw", "wz"} & set(self.state)
 
     @cached_property
@@ -94,8 +94,8 @@ def _double_integrator(settings: DynamicsSettings) -> Dynamics:
         state=("x", "y", "vx", "vy"),
         command="accel",
         action=("linear.x", "linear.y"),
-        A=np.kron([[1, dt], [0, 1]], np.eye(2)),
-        B=np.kron([[dt * dt / 2], [dt]], np.eye(2)),
+        A=np.eye(4) + dt * np.eye(4, k=2),
+        B=np.vstack([dt * dt / 2 * np.eye(2), dt * np.eye(2)]),
         Q=_variances(settings, "noise", (0.004, 0.004, 0.04, 0.04)),
         start_covariance=_variances(settings, "start_std", (0.0,) * 4),
     )

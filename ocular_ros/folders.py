@@ -15,7 +15,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def share_folder() -> Path:
-    """The folder that holds `models`, `config` and `launch`, in a checkout or any kind of install."""
+    """The folder of `models`, `config` and `launch`, in a checkout or any kind of install."""
     package = Path(__file__).resolve().parent
     prefixes = (*package.parents, Path(sys.prefix))
     for folder in (package.parent, *(prefix / "share" / "ocular_ros" for prefix in prefixes)):

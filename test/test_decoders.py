@@ -144,12 +144,19 @@ def test_an_arbitrary_cloud_layout_is_refused_or_read_in_bounds(
         assert candidates_from(cloud, 1).tolist() == [[0]] * (height * width)
 
 
-@given(st.lists(st.tuples(st.text("ab/", max_size=9), st.booleans(), st.integers(0, 3), st.floats(-9, 9)), max_size=5))
+@given(
+    st.lists(
+        st.tuples(st.text("ab/", max_size=9), st.booleans(), st.integers(0, 3), st.floats(-9, 9)),
+        max_size=5,
+    )
+)
 def test_odometry_is_read_whatever_its_frames_byte_order_and_padding(messages):
     reader = OdometryReader()
     for frame, little_endian, padding, value in messages * 2:
         reading = Odometry(1_790_000_000_123_456_789, (1, 2, value), (3, 4, 5, 6), (7, value, 8))
-        raw = cdr.TYPESTORE.serialize_cdr(build_odometry(reading, "o", frame), cdr.ODOMETRY, little_endian=little_endian)
+        raw = cdr.TYPESTORE.serialize_cdr(
+            build_odometry(reading, "o", frame), cdr.ODOMETRY, little_endian=little_endian
+        )
         assert reader.read(bytes(raw) + bytes(padding)) == reading
         assert reader.frames == ("o", frame or "base_link")
 

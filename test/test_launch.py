@@ -1,4 +1,4 @@
-"""The scenario under `ros2 launch`'s own machinery; against Isaac Sim if OCULAR_ISAAC_PYTHON is set."""
+"""The scenario under launch_testing; against Isaac Sim if OCULAR_ISAAC_PYTHON is set."""
 
 import importlib.util
 import os

@@ -60,7 +60,7 @@ from ocular_ros.messages.camera import build_camera_info
 from ocular_ros.messages.feed import Feed
 from ocular_ros.readings import Intrinsics
 from ocular_ros.stream import Stream
-moment = scene.moments()[0]
+moment, ids = scene.moments()[0], np.tile(np.arange(4096, dtype="i4"), (4096, 1))
 feed = Feed(Stream(scene.settings({{"classes.ids": (), "map.range": 38.4}})))
 limit = int(open("/proc/self/statm").read().split()[0]) * 4096 + (1500 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
@@ -70,7 +70,7 @@ for topic, message in dict(
     camera_info=build_camera_info(moment.header, Intrinsics(4096, 4096, 2000, 2000, 2048, 2048)),
     semantic_labels=scene.label_table(moment, {{i: {{"class": "ice"}} for i in range(4096)}}),
     depth=wire.image(moment.header, np.full((4096, 4096), 2, "f4"), "32FC1"),
-    semantic_segmentation=wire.image(moment.header, np.arange(4096**2, dtype="i4").reshape(4096, -1) % 4096, "32SC1"),
+    semantic_segmentation=wire.image(moment.header, ids, "32SC1"),
 ).items():
     feed.push(topic, message.__msgtype__, cdr.encode(message))
 print(feed.stream.mapper.frames, feed.stream.mapper.terrain.grid.codes.shape)

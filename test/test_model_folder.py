@@ -1,5 +1,4 @@
 import hashlib
-import os
 import pickle
 import shutil
 import subprocess
@@ -52,7 +51,7 @@ def test_only_force_replaces_a_model_and_other_files_stay(shipped, folder):
     save(shipped.at(0.2), folder, force=True)
     assert load(folder).settings.alpha == 0.2
     assert (folder / "notes.txt").read_text() == "mine"
-    assert os.listdir() == ["model"]
+    assert list(Path().iterdir()) == [folder]
 
 
 def test_not_even_force_replaces_another_kind_of_folder(shipped):

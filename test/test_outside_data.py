@@ -56,10 +56,12 @@ def _judge(name, result, terrain, names, reference):
     for code, label in enumerate(names, 1):
         rows = terrain == code
         print(
-            f"{name} {label}: {result.covered[rows].mean():.1%}, volume {np.median(volume[rows]) / np.median(reference[rows]):.2f}"
+            f"{name} {label}: {result.covered[rows].mean():.1%}, volume "
+            f"{np.median(volume[rows]) / np.median(reference[rows]):.2f}"
         )
     print(
-        f"{name}: {result.coverage:.1%}, volume {np.median(volume) / np.median(reference):.2f}, fallback {result.fell_back.mean():.1%}"
+        f"{name}: {result.coverage:.1%}, volume {np.median(volume) / np.median(reference):.2f}, "
+        f"fallback {result.fell_back.mean():.1%}"
     )
     assert min(result.covered[terrain == code].mean() for code in range(1, len(names) + 1)) >= 0.88
     assert np.median(volume) <= np.median(reference)

@@ -27,16 +27,18 @@ class Drive:
     def _relay(self):
         if self.relaying and len(self.odometry) > self._relayed:
             self._relayed = len(self.odometry)
-            self.peer.send(
-                "/relayed", self.odometry[-1]
-            )
+            self.peer.send("/relayed", self.odometry[-1])
 
     def until(self, condition):
         self.peer.until(condition, meanwhile=self._relay)
 
     @property
     def speed(self):
-        return math.hypot(*(getattr(self.odometry[-1].twist.twist.linear, axis) for axis in 'xy')) if self.odometry else 0
+        return (
+            math.hypot(*(getattr(self.odometry[-1].twist.twist.linear, axis) for axis in "xy"))
+            if self.odometry
+            else 0
+        )
 
     @property
     def commands(self):

@@ -23,7 +23,8 @@ CLEAN = {"simulator": 0, "calibrator": 0, "planner": 0}
 
 
 def test_the_simulator_drives_calibrator_and_planner_to_the_goal(capfd):
-    assert run_scenario(run := scenario.new_run(), ARGUMENTS) == CLEAN
+    run = scenario.new_run()
+    assert run_scenario(run, ARGUMENTS) == CLEAN
     scenario.check(run)
     assert "Traceback" not in capfd.readouterr().err
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ocular_ros.calibration.evaluation import evaluate
 from ocular_ros.calibration.conformal import mahalanobis2
+from ocular_ros.calibration.evaluation import evaluate
 from ocular_ros.experiments.coverage import truth_of
 from ocular_ros.experiments.oracle import oracle_model
 from ocular_ros.experiments.suites import SUITES

@@ -25,7 +25,7 @@ class LeafGaussian(NamedTuple):
         return mahalanobis2(residual - regressors @ self.correction.T, self.covariance)
 
     def log_volumes(self, regressors: Floats, residual: Floats) -> Floats:
-        """For each residual, the log volume of the smallest region that holds it, less a constant."""
+        """The log volume of the smallest region that holds each residual, less a constant."""
         log_radii2 = np.log(self.scores2(regressors, residual) + 1e-12)
         return np.asarray(
             (np.linalg.slogdet(self.covariance)[1] + residual.shape[1] * log_radii2) / 2
@@ -47,7 +47,7 @@ class LeafFitter:
         )
         # No direction collapses, even where odometry repeats a value exactly.
         self._floor = np.diag(_FLOOR * (residual.var(axis=0) + _FLOOR * np.diag(nominal)))
-        self._prior = np.zeros((residual.shape[1], regressors.shape[1]))
+        self._prior: Floats = np.zeros((residual.shape[1], regressors.shape[1]))
         self.overall = self.fit(regressors, residual)
         self._prior = self.overall.correction
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
+from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.calibration.conformal import scores_needed
 from ocular_ros.calibration.correction import LeafFitter, LeafGaussian
 from ocular_ros.calibration.methods import DEFAULT_METHOD, Method, method_named
@@ -134,7 +134,13 @@ class Calibration:
     ) -> Partition:
         self._require_enough(usable)
         rows = usable & self.split.partition
-        columns = (features, self._regressors, self._residual, self.split.block, terrain)
+        columns: tuple[Array, ...] = (
+            features,
+            self._regressors,
+            self._residual,
+            self.split.block,
+            terrain,
+        )
         chosen = PartitionRows(*(column[rows] for column in columns))
         partitioner = Partitioner(
             chosen,

@@ -84,7 +84,8 @@ class Model:
     @cached_property
     def regions(self) -> Regions:
         """Each leaf's Gaussian at this model's alpha and confidence."""
-        alpha, scales = self.settings.alpha, np.ones(len(self.leaves))
+        alpha = self.settings.alpha
+        scales: Floats = np.ones(len(self.leaves))
         if METHODS[self.method].calibrates:
             scales = calibrated_scales(self.leaves, alpha, self.settings.confidence)
         return build_regions(self.leaves, scales, alpha)

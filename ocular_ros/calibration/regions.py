@@ -96,7 +96,7 @@ def calibrated_scales(leaves: list[Leaf], alpha: float, confidence: float) -> Fl
             f"that has {len(leaf.scores2)}: raise alpha, or calibrate again with this alpha"
         )
     scales = np.array(thresholds2) * _ROUNDING / region_radius2(len(leaves[0].shape), alpha)
-    return np.maximum(scales, _SMALLEST_SCALE)
+    return np.asarray(np.maximum(scales, _SMALLEST_SCALE))
 
 
 def build_regions(leaves: list[Leaf], scales: Floats, alpha: float) -> Regions:

@@ -109,7 +109,10 @@ def _regressors(states: Floats, actions: Floats, headingless: bool) -> Floats:
     if headingless:
         cos, sin, ahead, left = states[2], states[3], regressors[3], regressors[4]
         for n in range(count):
-            ahead[n], left[n] = cos[n] * ahead[n] + sin[n] * left[n], cos[n] * left[n] - sin[n] * ahead[n]
+            ahead[n], left[n] = (
+                cos[n] * ahead[n] + sin[n] * left[n],
+                cos[n] * left[n] - sin[n] * ahead[n],
+            )
     return regressors
 
 
@@ -125,10 +128,16 @@ def _move(states: Floats, change: Floats, headingless: bool) -> None:
         for n in range(count):
             speed = math.sqrt(vx[n] * vx[n] + vy[n] * vy[n])
             turns = speed > _TURNING_SPEED
-            turn_cos[n], turn_sin[n] = vx[n] / speed if turns else 1.0, vy[n] / speed if turns else 0.0
+            turn_cos[n], turn_sin[n] = (
+                vx[n] / speed if turns else 1.0,
+                vy[n] / speed if turns else 0.0,
+            )
             vx[n], vy[n] = speed if turns else vx[n], 0.0 if turns else vy[n]
     else:
         for n in range(count):
             turn_cos[n], turn_sin[n] = math.cos(change[2, n]), math.sin(change[2, n])
     for n in range(count):
-        cos[n], sin[n] = cos[n] * turn_cos[n] - sin[n] * turn_sin[n], sin[n] * turn_cos[n] + cos[n] * turn_sin[n]
+        cos[n], sin[n] = (
+            cos[n] * turn_cos[n] - sin[n] * turn_sin[n],
+            sin[n] * turn_cos[n] + cos[n] * turn_sin[n],
+        )

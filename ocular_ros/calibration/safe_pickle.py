@@ -25,7 +25,7 @@ class Inert:
 
 
 class _Dtype(Inert):
-    def build(self) -> "np.dtype[Any]":
+    def build(self) -> Any:
         """Through NumPy's checked constructor: its own `__setstate__` trusts offsets and flags."""
         _, order, _, names, fields, size = self.state[:6]
         if names is None:

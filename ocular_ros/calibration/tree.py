@@ -29,7 +29,8 @@ class Tree(NamedTuple):
         Raises:
             ValueError: The arrays are not such a tree.
         """
-        splits, waiting = [], [0]
+        splits: list[tuple[int, int, int]] = []
+        waiting = [0]
         while waiting:
             if leaf[node := waiting.pop()] < 0:
                 children = int(nodes["left_child"][node]), int(nodes["right_child"][node])
@@ -41,7 +42,9 @@ class Tree(NamedTuple):
         exact = nodes["threshold"][table[:, 0]]
         nearest = exact.astype(np.float32)
         threshold = np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-        return cls(nodes["feature"][table[:, 0]].astype(np.int64), threshold, table, leaf.astype(np.int64))
+        return cls(
+            nodes["feature"][table[:, 0]].astype(np.int64), threshold, table, leaf.astype(np.int64)
+        )
 
     def boxes(self, features: int) -> Floats:
         """Leaves x 2 x features: the lower and upper limits of each leaf's cell."""
@@ -81,7 +84,9 @@ def build_features(axes: Floats, regressors: Floats, places: Floats) -> Floats:
 
 
 @compiled
-def feature_rows(wanted: Ints, axes: Floats, regressors: Floats, places: Floats, rows: Ints) -> Floats:
+def feature_rows(
+    wanted: Ints, axes: Floats, regressors: Floats, places: Floats, rows: Ints
+) -> Floats:
     """F x N features, of which only the `wanted` are filled in.
 
     `regressors` is (4 + m) x N, and `rows` picks a row of `places` for each of the N.

@@ -48,7 +48,8 @@ def window_errors(
     after = _successors(data, usable, group, round(model.dynamics.dt * SECOND))
     before = np.full(len(data), -1)
     before[after[after >= 0]] = np.flatnonzero(after >= 0)
-    start = row = np.flatnonzero(usable)[::stride]
+    start: Ints = np.flatnonzero(usable)[::stride]
+    row = start
     stepper, scales = Stepper.of(model), np.array([leaf.typical_scale for leaf in model.leaves])
     states, scale_sum = states_of(data.pose[row], data.twist[row]), np.zeros(len(row))
     for step in range(1, TUBE_STEPS + 1):
@@ -95,7 +96,7 @@ def calibrate_tube(
 
 
 def tube_thresholds2(model: Model) -> Floats:
-    """For each step whose scores support the alpha of `model`: the longest axis squared, over xi."""
+    """For each step that can support the model's alpha: the longest axis squared, over xi."""
     thresholds, confidence = [], model.settings.confidence
     # The confidence is for all the steps together (Bonferroni).
     levels = model.settings.alpha, confidence and 1 - (1 - confidence) / TUBE_STEPS

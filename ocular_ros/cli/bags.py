@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ocular_ros.bags.survey import Survey
 
 BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder or storage file.")]
-_SETTINGS_COMMENT = """Written by `ocular inspect`. Give the classes their real names and check the obstacles.
+_SETTINGS_COMMENT = """Written by `ocular inspect`.
+Give the classes their real names, and check the obstacles and the dynamics.
 camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_static."""
 
 
@@ -108,7 +109,8 @@ def _print_findings(found: "Survey") -> None:
         f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}" if camera.xyz else "Mount: unknown"
     )
     shares = [
-        f"{name} {seen[code] / seen.sum():.0%}{' (obstacle)' if name in settings.classes.obstacles else ''}"
+        f"{name} {seen[code] / seen.sum():.0%}"
+        + " (obstacle)" * (name in settings.classes.obstacles)
         for code, name in enumerate(names, 1)
         if seen[code]
     ]
@@ -119,7 +121,8 @@ def _print_findings(found: "Survey") -> None:
         (data.status == 0) & (KnownGround.anything(len(names)).status(data.footprint) == 0)
     )
     print(
-        f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s ({settings.dynamics.model})"
+        f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s "
+        f"({settings.dynamics.model})"
     )
     for cause, count in found.extraction.dropped.items():
         print(f"Dropped {count}: {cause}")

@@ -1,4 +1,4 @@
-"""A model that is told the true terrain and its true dynamics: the best a planner could be given."""
+"""A model that is told the true terrain and dynamics: the best a planner could be given."""
 
 from dataclasses import dataclass
 

@@ -32,9 +32,7 @@ class TubeAuditor:
         start, grid_then, _ = self._window[0]
         self._rollouts.update(grid_then, start)
         stepped = self._rollouts.stepper.actions_of(actions[:-1], poses[:-1])
-        states, radius, leaf = (
-            part[..., 0] for part in self._rollouts.rollout(stepped.T[:, :, None].copy())
-        )
+        states, radius, leaf = self._rollouts.rollout(stepped.T[:, :, None]).only(0)
         error = position_errors(states.T, poses[1:]) / radius[:, None]
         inside = mahalanobis2(error, self._shapes) <= 1
         promised = np.logical_and.accumulate(leaf >= 0)  # The fallback promises nothing.

@@ -102,7 +102,7 @@ def _expand_rvl(words: Array, pixels: Array) -> bool:
     expected = -2  # -2: a count of zeros; -1: a count of values; else the values left in the run.
     for word in words:
         for position in range(28, -4, -4):
-            nibble = (np.int64(word) >> position) & 15
+            nibble = (int(word) >> position) & 15
             number |= (nibble & 7) << shift
             if nibble & 8:
                 shift += 3

@@ -74,7 +74,8 @@ class Feed:
         if self.stream.mapper.mount is not None or "depth" not in self.frame_ids:
             return None
         return (
-            f"/tf_static holds no transform from Odometry.child_frame_id {self.frame_ids['base']!r} "
+            "/tf_static holds no transform from Odometry.child_frame_id "
+            f"{self.frame_ids['base']!r} "
             f"to the depth's header.frame_id {self.frame_ids['depth']!r}: publish it, or set "
             "camera.xyz and camera.rpy"
         )

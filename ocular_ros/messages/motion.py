@@ -41,8 +41,12 @@ class OdometryReader:
             raw = cdr.encode(message)
             self._layout = (raw[:4], raw[12 : -8 * ODOMETRY_NUMBERS])
         seconds, nanoseconds = cdr.STAMP.unpack_from(raw, 4)
-        x, y, z, qx, qy, qz, qw, vx, vy, vz, wx, wy, wz = _POSE_AND_TWIST.unpack(raw[-8 * ODOMETRY_NUMBERS :])
-        return Odometry(seconds * SECOND + nanoseconds, (x, y, z), (qx, qy, qz, qw), (vx, vy, wz), (vz, wx, wy))
+        x, y, z, qx, qy, qz, qw, vx, vy, vz, wx, wy, wz = _POSE_AND_TWIST.unpack(
+            raw[-8 * ODOMETRY_NUMBERS :]
+        )
+        return Odometry(
+            seconds * SECOND + nanoseconds, (x, y, z), (qx, qy, qz, qw), (vx, vy, wz), (vz, wx, wy)
+        )
 
 
 def goals_from(message: Any, frame: str) -> list[tuple[float, float]]:

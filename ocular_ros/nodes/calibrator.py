@@ -22,8 +22,9 @@ from ocular_ros.nodes.warm_up import warm_up
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
-_QUEUE_DEPTHS = {"odom": 100, "depth": 5, "semantic_segmentation": 5, "tf_static": 100}
+_QUEUE_DEPTHS = {"odom": 300, "depth": 5, "semantic_segmentation": 5, "tf_static": 100}
 _LATCHABLE = ("tf_static", "camera_info", "semantic_labels")
+_NEEDED_ONLY_WITH_IMAGES: tuple[str, ...] = ("camera_info",)
 _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model"}
 
 
@@ -79,7 +80,15 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
 
     def work(self, timeout: float) -> None:
         """Feed what has arrived to the stream. Of masks that queued up, the newest wins."""
-        letters = self._inbox.receive(timeout)
+        unhurried, patience = _NEEDED_ONLY_WITH_IMAGES, 0.0
+        if self._active:
+            # While commands keep coming, no held one can fall due, so odometry can wait for them.
+            dynamics = self._feed.stream.dynamics
+            heard_at = self._inbox.inputs[dynamics.command_input].heard_at
+            patience = heard_at + 1.2 * dynamics.dt - time.monotonic()
+        if patience > 0:
+            unhurried, timeout = (*unhurried, "odom"), min(timeout, patience)
+        letters = self._inbox.receive(timeout, unhurried)
         if not letters:
             return
         stream = self._feed.stream

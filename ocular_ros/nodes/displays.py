@@ -66,7 +66,7 @@ def outline_markers(
     frame: str,
     groups: Mapping[str, tuple[Sequence[Floats], tuple[float, float, float]]],
 ) -> MarkerArray:
-    """One marker for each named group of closed outlines (each K x 2, in `frame`) and its colour."""
+    """One marker for each named group of outlines (each K x 2, in `frame`) and its colour."""
     markers = []
     for name, (outlines, (red, green, blue)) in groups.items():
         marker = Marker(

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -86,20 +87,29 @@ class Inbox:
                 if link != each.link:
                     self._subscribe(each, link)
 
-    def receive(self, timeout: float) -> list[Letter]:
-        """Wait up to `timeout` seconds for a message, then take all that have come."""
+    def receive(self, timeout: float, unhurried: Collection[str] = ()) -> list[Letter]:
+        """Wait up to `timeout` seconds for a message, then take all that have come.
+
+        Messages of the `unhurried` inputs do not end the wait: waking up costs more than they do.
+        """
         live = [(name, each) for name, each in self.inputs.items() if each.subscription]
-        if not live:
-            time.sleep(timeout)
-            return []
+        waking = [name for name, _ in live if name not in unhurried]
         self._wait_set.clear_entities()
-        for _, each in live:
-            self._wait_set.add_subscription(each.subscription.handle)
-        self._wait_set.wait(int(timeout * 1e9))
+        for name in waking:
+            self._wait_set.add_subscription(self.inputs[name].subscription.handle)
+        if waking:
+            self._wait_set.wait(int(timeout * 1e9))
+        else:
+            time.sleep(timeout)
+        idle = {
+            name
+            for index, name in enumerate(waking)
+            if not self._wait_set.is_ready("subscription", index)
+        }
         letters: list[Letter] = []
-        for index, (name, each) in enumerate(live):
+        for name, each in live:
             # Once a command is in hand, odometry that came since the wait ended counts too.
-            if self._wait_set.is_ready("subscription", index) or (letters and name == "odom"):
+            if name not in idle or (letters and name == "odom"):
                 self._drain(name, each, letters)
         letters.sort(key=lambda letter: letter.arrival)
         return letters

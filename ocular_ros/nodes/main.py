@@ -1,4 +1,4 @@
-"""Entry points of the nodes. They import little at first, so that Ctrl-C is quiet from the start."""
+"""Entry points of the nodes. They import little at first, so that Ctrl-C is always quiet."""
 
 import importlib
 import os

@@ -185,7 +185,9 @@ class PlannerNode(Node):  # type: ignore[misc]
         # Controllers drop a command whose stamp is old, and take zero to mean now.
         stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
         header = (
-            cdr.build_header(stamp, self._reader.frames[1]) if self._settings.planner.stamped else None
+            cdr.build_header(stamp, self._reader.frames[1])
+            if self._settings.planner.stamped
+            else None
         )
         self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
 

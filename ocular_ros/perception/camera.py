@@ -48,7 +48,7 @@ def mount_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
 
 def pixel_rays(intrinsics: Intrinsics, mount: Floats, columns: Array, rows: Array) -> Floats:
     """Base-frame rays (N x 3) through pixel centres, scaled to one metre of optical depth."""
-    plane = np.stack(
+    plane: Array = np.stack(
         [(columns - intrinsics.cx) / intrinsics.fx, (rows - intrinsics.cy) / intrinsics.fy], axis=1
     )
     if intrinsics.fisheye or any(intrinsics.distortion):
@@ -142,7 +142,9 @@ def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
     )
 
 
-def _choose_pixels(intrinsics: Intrinsics, mount: Floats, terrain: MapSettings) -> tuple[Ints, Ints]:
+def _choose_pixels(
+    intrinsics: Intrinsics, mount: Floats, terrain: MapSettings
+) -> tuple[Ints, Ints]:
     """Rows and columns of the samples, chosen for each strip of `_STRIP` columns."""
     height, width = intrinsics.height, intrinsics.width
     rows, edges = np.mgrid[0:height, 0 : width + _STRIP : _STRIP]
@@ -155,13 +157,15 @@ def _choose_pixels(intrinsics: Intrinsics, mount: Floats, terrain: MapSettings) 
     on_ground = np.isclose(reach * here[:, 2], -drop)
     spacing = terrain.resolution * np.maximum(reach / (_DENSE_SHARE * terrain.range), 1)
 
-    def strides(right: int, down: int) -> Ints:
+    def strides(right: int, down: int) -> Array:
         beside = pixel_rays(intrinsics, mount, edges.ravel() + right, rows.ravel() + down)
         along_ground = beside * (here[:, 2:] / np.minimum(beside[:, 2:], -1e-9)) - here
-        step = reach * np.linalg.norm(np.where(on_ground[:, None], along_ground, beside - here), axis=1)
+        step = reach * np.linalg.norm(
+            np.where(on_ground[:, None], along_ground, beside - here), axis=1
+        )
         stride = np.nan_to_num(spacing / (step + 1e-9)).reshape(rows.shape)
         finest = math.ceil(math.sqrt(height * width / _MOST_SAMPLES))
-        return np.clip(np.minimum(stride[:, :-1], stride[:, 1:]), finest, _STRIP).astype(np.uint8)
+        return np.asarray(np.minimum(stride[:, :-1], stride[:, 1:]).clip(finest, _STRIP), np.uint8)
 
     def per_pixel(per_strip: Array) -> Array:
         return per_strip.repeat(_STRIP, axis=1)[:, :width]
@@ -171,7 +175,9 @@ def _choose_pixels(intrinsics: Intrinsics, mount: Floats, terrain: MapSettings) 
     # Each row starts a column later than the last, so that a pole cannot stand between samples.
     across = strides(1, 0)
     first = (rows_so_far % across).astype(np.uint8)
-    column_is_read = (np.arange(width) % _STRIP).astype(np.uint8) % per_pixel(across) == per_pixel(first)
+    column_is_read = (np.arange(width) % _STRIP).astype(np.uint8) % per_pixel(across) == per_pixel(
+        first
+    )
     chosen_rows, chosen_columns = np.nonzero(per_pixel(row_is_read) & column_is_read)
     return chosen_rows, chosen_columns
 

@@ -32,7 +32,7 @@ class ClassLookup:
             self._code_of_label[label] = self._code_of_label[name]
         self._blocked = obstacle_codes(classes)
         self._palette = bool(classes.colors)
-        values = classes.ids or [int(colour.lstrip("#"), 16) for colour in classes.colors]
+        values = classes.mask_values
         self.needs_table = not values
         self.foreign_labels: set[str] = set()
         """A few of the labels met that are no known class, to show to the user."""

@@ -80,7 +80,7 @@ def value_at(field: Field, x: float, y: float) -> float:
 
 @compiled
 def _sweep(slowness: Floats, goal_x: float, goal_y: float) -> Floats:
-    """The eikonal equation by fast sweeping, in cells; unlike a graph search it favours no heading."""
+    """The eikonal equation by fast sweeping, in cells; a graph search would favour headings."""
     size = len(slowness)
     time = np.full((size + 2, size + 2), 1e9, dtype=np.float32)
     outside = not (0 <= goal_x <= size - 1 and 0 <= goal_y <= size - 1)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
+from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.calibration.model import Model, Places
 from ocular_ros.compiled import compiled
 from ocular_ros.perception.classes import UNKNOWN, obstacle_codes
@@ -38,12 +38,12 @@ class Ground:
         self._age = np.zeros((size, size), dtype=np.float32)
 
     def update(self, grid: Grid, route: Floats) -> None:
-        """Follow `grid`. A cell is encoded facing the way of the nearest pose of `route` (N x 3)."""
+        """Follow `grid`. A cell is encoded facing as the nearest pose of `route` (N x 3) does."""
         codes = np.ascontiguousarray(grid.codes[1::2, 1::2])
         self._follow(grid, len(codes))
         footprint = self.model.settings.footprint
         window = (round(footprint.cells * footprint.spacing / self.resolution) | 1,) * 2
-        sums = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
+        sums: Array = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
         here = (route[0, :2] - self.origin) / self.resolution
         cells, urgency = _candidates(
             codes, sums, self._blocked, self._encoded_class, self._encoded_sum, self._age,

@@ -86,7 +86,7 @@ class Mppi:
         blame = terms[1:, farthest].mean(axis=1) - final_terms[1:, chosen]
         return Plan(
             sequence,
-            Rollouts(*(part[..., chosen] for part in rolled)),
+            rolled.only(chosen),
             bool(final_feasible[chosen]),
             TERMS[1 + blame.argmax()] if blame.max() > 0 else TERMS[0],
         )
@@ -115,7 +115,7 @@ class Mppi:
 
 
 def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: int) -> Floats:
-    """A bank (H x m x count) that ticks take windows of: fresh noise would cost more than rollouts."""
+    """A bank (H x m x count) that each tick takes a window of, since fresh noise is slow."""
     knots = np.arange(0, steps + _KNOT_STEPS, _KNOT_STEPS)
     spread = np.array([np.interp(np.arange(steps), knots, each) for each in np.eye(len(knots))]).T
     shape = (limits.shape[1], count)
@@ -146,7 +146,7 @@ def _perturb(
 
 
 def _weighted_mean(actions: Floats, cost: Floats) -> Floats:
-    """The temperature follows the spread of the best costs, so it needs no tuning to their scale."""
+    """The temperature follows the spread of the best costs, so it needs no tuning."""
     elite = np.argpartition(cost, count := max(round(3 * _ELITE_SHARE * len(cost)), 3))[:count]
     elite = elite[np.isfinite(cost[elite])]
     excess = cost[elite] - cost[elite].min()

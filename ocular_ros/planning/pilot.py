@@ -51,7 +51,7 @@ class Pilot:
         self.mppi = Mppi(self.rollouts, self._limits, planner, seed)
         self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
         self._route: Floats | None = None
-        self._last_action = np.zeros(2)
+        self._last_action: Floats = np.zeros(2)
         self._state_at_rest = "idle"
         self._nowhere = Grid(np.zeros((8, 8), np.uint8), (0.0, 0.0), settings.map.resolution)
         self.rollouts.update(self._nowhere, Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
@@ -93,14 +93,14 @@ class Pilot:
         self._route = plan.poses
         self._last_action, command = plan.actions[0], np.clip(command, *self._limits)
         if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
-            reason = f"no progress for {_STALL_SECONDS:.0f} s: held back by the {plan.obstacle_to_progress} cost"
+            reason = f"held back by the {plan.obstacle_to_progress} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
     def brake(
         self, reason: str, odometry: Odometry | None, grid: Grid | None, steps: int = 1
     ) -> Decision:
-        """Slow down: by `odometry`, or else by dead reckoning over the `steps` since the last command."""
+        """Slow down: by `odometry`, or by dead reckoning over the `steps` since the last call."""
         if odometry:
             self.rollouts.update(grid or self._nowhere, odometry)
         for _ in range(0 if odometry else steps):

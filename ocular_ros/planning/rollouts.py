@@ -29,6 +29,10 @@ class Rollouts(NamedTuple):
     leaf: Ints
     """H x N; -1 where the step is the fallback."""
 
+    def only(self, number: int) -> "Rollouts":
+        """One rollout, without the last axis."""
+        return Rollouts(self.states[..., number], self.radius[:, number], self.leaf[:, number])
+
 
 class CalibratedRollouts:
     """Call `update` with the newest map and odometry, then `rollout` or `step` any number of times.
@@ -73,7 +77,7 @@ class CalibratedRollouts:
 
     @property
     def tube_shapes(self) -> Floats:
-        """K x 2 x 2: the region at step k is this times radius squared, in the predicted body frame."""
+        """K x 2 x 2, in the predicted body frame: step k's region over its radius squared."""
         shapes = [step.shape for step in self.model.tube[: len(self.tube)]]
         return np.array(shapes or [np.eye(2)] * self._compounded_steps)
 
@@ -93,8 +97,8 @@ class CalibratedRollouts:
     ) -> Rollouts:
         """Roll out `actions` (H x m x N, float64), looking up the terrain at each predicted pose.
 
-        From step `brake_from[n]` on (at least 1), rollout n brakes within each step's `braking_limits`,
-        and its actions are overwritten.
+        From step `brake_from[n]` on (at least 1), rollout n brakes within each step's
+        `braking_limits`, and its actions are overwritten.
         """
         actions = np.ascontiguousarray(actions, dtype=float)
         steps, width, count = actions.shape
@@ -152,7 +156,9 @@ class CalibratedRollouts:
         """The action that slows the robot down from `start`."""
         action = np.zeros((len(self.model.dynamics.action), 1))
         if self.stepper.headingless:
-            _brake(self.start, action, np.ones(1, bool), _BRAKING_SHARE / self.model.dynamics.dt, limit)
+            _brake(
+                self.start, action, np.ones(1, bool), _BRAKING_SHARE / self.model.dynamics.dt, limit
+            )
         return action[:, 0]
 
 

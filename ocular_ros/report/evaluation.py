@@ -15,7 +15,7 @@ from ocular_ros.calibration.tree import motion_axes
 from ocular_ros.errors import OcularError
 from ocular_ros.report import charts
 from ocular_ros.report.charts import Interval
-from ocular_ros.report.page import Page, Section
+from ocular_ros.report.page import Page, Picture, Section
 from ocular_ros.status import Status
 
 _Z = 1.96
@@ -42,7 +42,7 @@ class CoverageBreakdown:
         self.groups = {name: rows for name, rows in groups.items() if rows.any()}
 
     def interval(self, rows: Bools) -> Interval:
-        """Wilson's interval, with the rows counted at what they are worth given their correlation."""
+        """Wilson's interval, counting the rows at what their correlation leaves them worth."""
         covered = self.evaluation.covered[rows]
         share, count = (
             float(covered.mean()),
@@ -91,12 +91,16 @@ class CoverageBreakdown:
             for name, rows in self.groups.items()
             if rows.sum() >= _FEWEST_JUDGED and self.interval(rows).high < self.target
         ]
-        held = f"The regions held {evaluation.coverage:.1%} of {len(evaluation.covered)} outcomes; the target is {self.target:.0%}."
+        held = (
+            f"The regions held {evaluation.coverage:.1%} of {len(evaluation.covered)} outcomes; "
+            f"the target is {self.target:.0%}."
+        )
         if short:
             return f"{held} Coverage falls short: {', '.join(short)}.", False
         if (fallback := evaluation.fell_back.mean()) > 0.1:
             return (
-                f"{held} But {fallback:.0%} of the answers were the fallback, which has no guarantee.",
+                f"{held} But {fallback:.0%} of the answers were the fallback, which has no "
+                "guarantee.",
                 False,
             )
         return f"{held} No terrain or bag is clearly below it.", True
@@ -122,7 +126,8 @@ def evaluation_page(
     sections = [
         Section(
             "Coverage and volume",
-            f"{note} Volume is the median over the uncalibrated model's. Terrain is what the map held under the robot.",
+            f"{note} Volume is the median over the uncalibrated model's. Terrain is what the map "
+            "held under the robot.",
             charts.coverage_chart(intervals, breakdown.target),
             breakdown.table(),
         ),
@@ -133,7 +138,8 @@ def evaluation_page(
         ),
         Section(
             "The leaves",
-            "Width compares a region's mean axis with the uncalibrated model's. The robot faces up.",
+            "Width compares a region's mean axis with the uncalibrated model's. The robot faces "
+            "up.",
             charts.class_legend(model.settings.classes.names),
             _leaf_table(evaluation),
         ),
@@ -158,7 +164,7 @@ def reconstruction_section(footprints: ClassCodes, reconstructed: ClassCodes) ->
 
 
 def data_needs(model: Model) -> list[str]:
-    """A sentence for each terrain that has no leaf, and each whose leaves pay much for confidence."""
+    """A sentence for each terrain with no leaf, or whose leaves pay much for confidence."""
     settings, needs = model.settings, []
     for code, name in enumerate(settings.classes.names, 1):
         if not model.known_ground.driven[code] and name not in settings.classes.obstacles:
@@ -177,7 +183,7 @@ def data_needs(model: Model) -> list[str]:
     return needs
 
 
-def _alpha_curve(evaluation: Evaluation) -> charts.Picture:
+def _alpha_curve(evaluation: Evaluation) -> Picture:
     data = evaluation.transitions[:: len(evaluation.transitions) // 10_000 + 1]
     supported = {}
     for alpha in _ALPHAS:

@@ -53,7 +53,8 @@ def coverage_page(rows: Sequence[Row]) -> Page:
     ours = [row for row in rows if row["method"] in OURS]
     lowest = min(ours, key=lambda row: row["coverage"])
     verdict = (
-        f"On maps that they never saw, ocular and ocular-affine cover at least {lowest['coverage']:.1f}% "
+        "On maps that they never saw, ocular and ocular-affine cover at least "
+        f"{lowest['coverage']:.1f}% "
         f"({lowest['method']}, {lowest['map']}, {lowest['region']}); the target is 90%."
     )
     intervals = {
@@ -63,8 +64,10 @@ def coverage_page(rows: Sequence[Row]) -> Page:
         for row in ours
     }
     note = (
-        "Mean and standard deviation over calibration seeds. ID is asphalt and OOD is the rest. Volume is the "
-        "median ratio to an oracle that scales the model's own Gaussian just enough. The paper's column is "
+        "Mean and standard deviation over calibration seeds. ID is asphalt and OOD is the rest. "
+        "Volume is the "
+        "median ratio to an oracle that scales the model's own Gaussian just enough. The paper's "
+        "column is "
         "ID / OOD coverage; ID / OOD volume, from its own simulator."
     )
     sections = [
@@ -114,7 +117,10 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
         if row["method"] in OURS:
             worst[row["method"]] = min(worst.get(row["method"], 100), row["success"])
     figures = " and ".join(f"{method} in {share:.0f}%" for method, share in worst.items())
-    note = "ocular-affine, in closed loop: the share of rollouts of the executed actions whose tube held the robot at each step."
+    note = (
+        "ocular-affine, in closed loop: the share of rollouts of the executed actions whose tube "
+        "held the robot at each step."
+    )
     sections = [
         Section("The first trial of each", picture=animation),
         Section(

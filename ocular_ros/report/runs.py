@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,14 +41,18 @@ def coverage_rows(run: ObservedRun) -> list[list[str]]:
 def demo_page(run: ObservedRun) -> Page:
     """The report of one run over ROS."""
     world, referee = run.world, run.referee
-    reached = f"{referee.goals_reached} of {len(world.goals)} subgoals on {world.name} in {referee.steps} steps"
+    reached = (
+        f"{referee.goals_reached} of {len(world.goals)} subgoals on {world.name} in "
+        f"{referee.steps} steps"
+    )
     verdicts = {
         "success": f"The robot reached {reached}, without collision.",
         "collision": f"The robot hit a snow bank after reaching {reached}.",
     }
     note = (
         "The share of published regions that held the next state; the target is 90%. One run is "
-        "short, so each figure is good to about six points. `ocular reproduce coverage` measures it finely."
+        "short, so each figure is good to about six points. `ocular reproduce coverage` measures "
+        "it finely."
     )
     sections = [
         Section(
@@ -68,7 +73,13 @@ def run_picture(run: ObservedRun) -> Picture:
     _draw_world(axes, run.world)
     poses = np.array([tick.pose for tick in run.ticks]).reshape(-1, 3)
     dots = axes.scatter(
-        *poses[:, :2].T, c=[tick.speed for tick in run.ticks], s=12, cmap="plasma", vmin=0, zorder=3
+        poses[:, 0],
+        poses[:, 1],
+        c=[tick.speed for tick in run.ticks],
+        s=12,
+        cmap="plasma",
+        vmin=0,
+        zorder=3,
     )
     for tick in run.ticks[3::6]:
         outline = ellipse(tick.pose, np.zeros(2), _MAGNIFIED**2 * tick.spread)
@@ -82,7 +93,8 @@ def run_picture(run: ObservedRun) -> Picture:
 def side_by_side(world: World, runs: Mapping[str, tuple[Floats, str]]) -> Picture:
     """An animation of each method's poses (N x 3) and outcome on one map."""
     figure = new_figure(3.2 * len(runs), 2.6)
-    canvas, panels = FigureCanvasAgg(figure), figure.subplots(1, len(runs), squeeze=False)[0]
+    canvas: Any = FigureCanvasAgg(figure)
+    panels = figure.subplots(1, len(runs), squeeze=False)[0]
     for axes, (method, (poses, outcome)) in zip(panels, runs.items(), strict=True):
         _draw_world(axes, world)
         axes.set_title(f"{method}: {outcome}, {len(poses)} steps", fontsize=10)

@@ -13,7 +13,7 @@ _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 def setting_fields(group: type[Group] = Settings, prefix: str = "") -> dict[str, FieldInfo]:
     """The definition of every setting, by its dotted name."""
-    fields = {}
+    fields: dict[str, FieldInfo] = {}
     for name, field in group.model_fields.items():
         if isinstance(field.default_factory, type) and issubclass(field.default_factory, Group):
             fields |= setting_fields(field.default_factory, f"{prefix}{name}.")

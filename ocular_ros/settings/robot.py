@@ -73,6 +73,11 @@ class ClassSettings(Group):
         return tuple(dict.fromkeys(self.names))
 
     @property
+    def mask_values(self) -> tuple[int, ...]:
+        """The id of each name, or its colour as 0xRRGGBB; empty if a label table gives them."""
+        return self.ids or tuple(int(colour.lstrip("#"), 16) for colour in self.colors)
+
+    @property
     def class_of_alias(self) -> dict[str, str]:
         """The class that each aliased label stands for."""
         pairs = (alias.split("=") for alias in self.aliases)
@@ -84,7 +89,7 @@ class ClassSettings(Group):
             raise ValueError("give classes.ids or classes.colors, not both")
         if len(self.distinct) > MAX_CLASSES:
             raise ValueError(f"classes.names is limited to {MAX_CLASSES} classes")
-        values = self.ids or tuple(colour.lstrip("#") for colour in self.colors)
+        values = self.mask_values
         setting = "classes.ids" if self.ids else "classes.colors"
         if len(set(values)) != len(values):
             raise ValueError(f"{setting} lists a value twice")

@@ -22,7 +22,7 @@ def latched_messages(simulator: Simulator) -> dict[str, Any]:
     goals = np.array([world.to_odom(*goal) for goal in world.goals])
     return {
         "/tf_static": build_transform(
-            cdr.build_header(0, BASE_FRAME), CAMERA_FRAME, mount[:3, 3], quaternion
+            cdr.build_header(0, BASE_FRAME), CAMERA_FRAME, mount[:3, 3].tolist(), quaternion
         ),
         "goals": build_path(0, ODOM_FRAME, goals),
     }

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def _strip(start: Point, end: Point, half_width: float = _HALF_WIDTH) -> Road:
 def _corridor(
     name: str, corners: list[Point], ice: list[tuple[Point, Point]], *more: Road
 ) -> World:
-    roads = tuple(_strip(a, b) for a, b in zip(corners, corners[1:], strict=False))
+    roads = tuple(_strip(a, b) for a, b in pairwise(corners))
     patches = tuple(Patch(ICE, *each, seed=ord(name) + k) for k, each in enumerate(ice))
     (x, y), (next_x, next_y) = corners[:2]
     start = (x, y, math.atan2(next_y - y, next_x - x))
@@ -79,7 +80,7 @@ def random_road(seed: int) -> World:
     half_width = rng.uniform(1.4, 2.0)
     ends = np.array([(-west, 0), (east, 0), (0, -south)])
     roads = (_strip((-west, 0), (east, 0), half_width), _strip((0, -south), (0, 0), half_width))
-    main = rng.integers(2)
+    main = int(rng.integers(2))
     first, last = rng.permutation(ends[[main, 2]])
     patches = []
     for arm, reach in ((first, 0.35), (ends[rng.integers(3)], 0.6)):
@@ -103,7 +104,7 @@ def with_gravel(world: World) -> World:
 
 @lru_cache(maxsize=8)
 def world_named(name: str) -> World:
-    """A named map, or `random` followed by a number. `practice` is the one the planner is tuned on."""
+    """A named map, or `random` followed by a number. `practice` is for tuning the planner."""
     if name.startswith("random") and name[6:].isdecimal():
         return random_road(int(name[6:]))
     practice = World(

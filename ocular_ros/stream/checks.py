@@ -101,7 +101,7 @@ def check_twist(faults: Faults, readings: Sequence[Odometry]) -> None:
 
 
 def check_response(faults: Faults, actions: Floats, twists: Floats, topic: str) -> None:
-    """Check that a few seconds of commands (N x m) and the twists after them (N x 3) go together."""
+    """Check that a few seconds of commands (N x m) are followed by some twist (N x 3)."""
     commanded = np.abs(actions).max(axis=1) > 5 * _STILL
     if commanded.mean() < 0.5:
         return

@@ -127,9 +127,9 @@ class Stream:
     def footprint_at(self, start: Odometry) -> ClassCodes:
         """The footprint (cells x cells) at a pose, from the map as it is now."""
         poses = np.array([start.planar_pose])
-        footprint: ClassCodes
-        (footprint,) = crop_footprints(self.mapper.terrain.grid, poses, self.settings.footprint)
-        return footprint
+        return np.asarray(
+            crop_footprints(self.mapper.terrain.grid, poses, self.settings.footprint)[0]
+        )
 
     def status_at(self, stamp: int) -> Status:
         """The fallback that stale images or faulty motion input call for, else CALIBRATED."""

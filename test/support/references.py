@@ -15,7 +15,7 @@ WARTHOG_TERRAINS = ["asphalt", "grass", "gravel", "ice", "sand"]
 
 
 def informed_volumes(calibration, terrain, test_terrain):
-    """For each test row: one fit on (vx, wz, command, 1) for each terrain, split conformal at 90%."""
+    """For each test row: its terrain's fit on (vx, wz, command, 1), split conformal at 90%."""
     volumes = np.full(len(test_terrain), np.nan)
     for code in np.unique(test_terrain):
         rows = calibration[terrain == code]

@@ -52,7 +52,9 @@ class Peer:
         )
 
     def send(self, topic, message):
-        self.publishers[topic].publish(cdr.encode(message) if hasattr(message, "__msgtype__") else message)
+        self.publishers[topic].publish(
+            cdr.encode(message) if hasattr(message, "__msgtype__") else message
+        )
 
     def spin(self, seconds):
         deadline = time.monotonic() + seconds
