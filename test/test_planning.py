@@ -59,8 +59,8 @@ def test_rollouts_look_up_the_ground_at_each_predicted_pose(shipped):
     states, _, leaf = _rollout(CalibratedRollouts(shipped), _grid(ICE), _moving(1.5), (0, 0))
     x, speed = states[:-1, 0, 0], states[:, 4, 0]
     terrain = np.array([shipped.leaves[each].terrain for each in leaf[1:, 0]])
-    assert set(terrain[x < 1.9]) == {ASPHALT}
-    assert set(terrain[x > 2.1]) == {ICE}
+    assert set(terrain[x < 1.4]) == {ASPHALT}
+    assert set(terrain[x > 2.6]) == {ICE}
     assert speed[10] == pytest.approx(1.5, abs=0.02)
     assert speed[-1] > 1.7
 

@@ -2,7 +2,8 @@
 
 A latent trained on reconstruction alone mixes terrain with the shape of the road, so the tree's
 leaves straddle ice and asphalt. The shaped latent adds one unit for each class: its share of the
-ground that the robot touches. Where that ground lies is learned by predicting the residual.
+ground that the robot touches. Two more describe an edge between terrains: how mixed the ground is,
+and how its left differs from its right. Where that ground lies is learned by predicting the residual.
 """
 
 import io
@@ -19,6 +20,7 @@ from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.perception.encoder import Encoder
 
 _SHAPE_UNITS = 4
+_EDGE_UNITS = 2
 _PLAIN_UNITS = 16
 _STEPS = 600
 _BATCH = 128
@@ -31,6 +33,21 @@ class Autoencoder(NamedTuple):
 
     encoder: Encoder
     reconstruct: Callable[[ClassCodes], ClassCodes]
+
+
+class _Patch(nn.Module):
+    """Gaussian weights (cells x cells) over the footprint, with a learned centre and width."""
+
+    def __init__(self, cells: int, width: float) -> None:
+        super().__init__()
+        self.offsets = nn.Buffer(torch.linspace(-1, 1, cells))
+        self.centre = nn.Parameter(torch.zeros(2, 1))
+        self.log_width = nn.Parameter(torch.full((2, 1), width).log())
+
+    def forward(self) -> Tensor:
+        distance = (self.offsets - 0.3 * self.centre) / self.log_width.exp()
+        weight = torch.softmax(-0.5 * distance**2, dim=1)
+        return weight[0, :, None] * weight[1, None]
 
 
 class _FootprintEncoder(nn.Module):
@@ -47,9 +64,8 @@ class _FootprintEncoder(nn.Module):
             nn.Flatten(),
             nn.Linear(16 * self.reduced**2, _SHAPE_UNITS if shaped else _PLAIN_UNITS),
         )
-        self.offsets = nn.Buffer(torch.linspace(-1, 1, cells))
-        self.contact_centre = nn.Parameter(torch.zeros(2, 1))
-        self.contact_log_width = nn.Parameter(torch.full((2, 1), -1.6))
+        self.contact, self.surroundings = _Patch(cells, width=0.2), _Patch(cells, width=0.35)
+        self.slipperiness = nn.Linear(classes, 1, bias=False)
 
     def forward(self, footprint: Tensor) -> Tensor:
         # Unknown and foreign cells are zero in every channel.
@@ -57,11 +73,15 @@ class _FootprintEncoder(nn.Module):
         shape: Tensor = self.convolutions(channels)
         if not self.shaped:
             return shape
-        distance = (self.offsets - 0.3 * self.contact_centre) / self.contact_log_width.exp()
-        weight = torch.softmax(-0.5 * distance**2, dim=1)
-        contact = channels.flatten(2) @ (weight[0, :, None] * weight[1, None]).flatten()
+        cells, around = channels.flatten(2), self.surroundings()
+        to_the_left = around * self.surroundings.offsets[:, None]
+        weights = [self.contact(), around, to_the_left.relu(), (-to_the_left).relu()]
+        found = cells @ torch.stack([each.flatten() for each in weights], dim=1)
         # Shares of the known ground, so that a gap in the map does not read as another terrain.
-        return torch.cat([contact / (contact.sum(1, keepdim=True) + 1e-6), shape], dim=1)
+        shares = found / (found.sum(1, keepdim=True) + 1e-6)
+        mixture = 1 - (shares[:, :, 1] ** 2).sum(1, keepdim=True)
+        imbalance = self.slipperiness(shares[:, :, 2] - shares[:, :, 3])
+        return torch.cat([shares[:, :, 0], mixture, imbalance, shape], dim=1)
 
 
 class _ResidualHead(nn.Module):
@@ -129,14 +149,14 @@ def _train(
         nn.ReLU(),
         nn.ConvTranspose2d(8, classes + 1, 3, stride=2, output_padding=(cells - 1) % 2),
     )
-    head = _ResidualHead(classes + motion.shape[1], residual.shape[1])
+    head = _ResidualHead(classes + _EDGE_UNITS + motion.shape[1], residual.shape[1])
     parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
     optimiser = torch.optim.Adam(parameters, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=_STEPS)
     for rows in torch.randint(len(footprints), (_STEPS, _BATCH)):
         batch = footprints[rows]
         latent = encoder(batch)
-        contact = latent[:, : classes * encoder.shaped]
+        contact = latent[:, : (classes + _EDGE_UNITS) * encoder.shaped]
         # Reconstruction must not move the contact patch, which belongs to the dynamics.
         decoded = decoder(torch.cat([contact.detach(), latent[:, contact.shape[1] :]], dim=1))
         loss = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())

@@ -13,7 +13,7 @@ from ocular_ros.calibration.methods import DEFAULT_METHOD, Method, method_named
 from ocular_ros.calibration.model import Model, check_shapes
 from ocular_ros.calibration.novelty import KnownGround
 from ocular_ros.calibration.partition import Partition, Partitioner, PartitionRows, smallest_leaf
-from ocular_ros.calibration.regions import Leaf, with_determinant_of
+from ocular_ros.calibration.regions import EDGE, Leaf, with_determinant_of
 from ocular_ros.calibration.split import split_by_time
 from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.calibration.tree import build_features, find_leaves, motion_axes
@@ -23,6 +23,8 @@ from ocular_ros.errors import OcularError
 from ocular_ros.perception.encoder import Encoder
 from ocular_ros.settings import Settings
 
+_MIXTURE_AT_AN_EDGE = 0.12
+"""The chance that two points around the robot differ in class: a 6% share of another."""
 _RANGE_MARGIN = 0.1
 _SMALLEST_MARGIN = 0.02
 
@@ -66,17 +68,10 @@ class Calibration:
         else:
             places = data.pose[:, : 2 * (method.place == "position")].astype(np.float32)
         features = build_features(self._axes, self._regressors, places)
-        terrain = np.zeros(len(data), dtype=np.int64)
         if method.place == "shaped latent":
-            terrain = places[:, : self._classes].argmax(axis=1) + 1
-            _blank_echoes(
-                features[:, self._classes - places.shape[1] :],
-                terrain,
-                usable & self.split.partition,
-            )
-            known, usable, partition = self._partition_terrains(method, features, terrain, usable)
+            known, usable, partition = self._partition_terrains(method, features, places, usable)
         else:
-            partition = self._partition(method, features, terrain, usable)
+            partition = self._partition(method, features, np.zeros(len(data), np.int64), usable)
         leaves = self._leaves(method, partition, find_leaves(partition.tree, features.T), usable)
         model = Model(
             self.settings,
@@ -112,22 +107,31 @@ class Calibration:
         return self._encoders[method.place]
 
     def _partition_terrains(
-        self, method: Method, features: Floats, terrain: Ints, usable: Bools
+        self, method: Method, features: Floats, latents: Floats, usable: Bools
     ) -> tuple[KnownGround, Bools, Partition]:
-        """A terrain too rare for a leaf of its own falls back, and must not hide in another's."""
-        footprints = self.transitions.footprint
-        rows = usable & self.split.partition
-        counts = np.bincount(terrain[rows])
+        """Each terrain gets leaves of its own, and so do the edges between them.
+
+        A terrain too rare for that falls back, since it must not hide in another's leaf.
+        """
+        footprints, rows = self.transitions.footprint, usable & self.split.partition
+        touched = latents[:, : self._classes].argmax(axis=1) + 1
+        _blank_echoes(features[:, self._classes - latents.shape[1] :], touched, rows)
+        terrain = np.where(latents[:, self._classes] > _MIXTURE_AT_AN_EDGE, EDGE, touched)
+        counts = np.bincount(touched[rows])
         least = min(smallest_leaf(self.settings.alpha, self.settings.confidence), counts.max())
         driven = set(np.flatnonzero(counts >= least).tolist())
         while True:
             known = KnownGround.of(footprints[rows], self._classes, driven)
             kept = usable & (known.status(footprints) == 0)
             partition = self._partition(method, features, terrain, kept)
-            if not (left_out := driven - {leaf.terrain for leaf in partition.leaves}):
+            with_leaves = {leaf.terrain for leaf in partition.leaves}
+            if EDGE in terrain and not driven | {EDGE} <= with_leaves:
+                terrain = touched  # There is not data enough to set the edges apart as well.
+            elif left_out := driven - with_leaves:
+                # Rarest first: it may be all that kept the others from being parted.
+                driven.remove(min(left_out, key=lambda code: counts[code]))
+            else:
                 return known, kept, partition
-            # One at a time, rarest first: it may be all that kept the others from being parted.
-            driven.remove(min(left_out, key=lambda code: counts[code]))
 
     def _partition(
         self, method: Method, features: Floats, terrain: Ints, usable: Bools

@@ -22,6 +22,8 @@ from ocular_ros.calibration.tree import Tree
 _MOST_LEAVES = 48
 _MOST_ROWS_GROWN_ON = 20_000
 _FOLDS = 3
+_LUCKY_GAIN = 10.0
+"""About the summed log volume that the best of many useless splits seems to save."""
 _TERRAIN_WEIGHT = 100.0
 
 
@@ -33,7 +35,7 @@ class PartitionRows(NamedTuple):
     residual: Floats
     block: Ints
     terrain: Ints
-    """The code of the class that the robot mostly touches; all 0 for a method that cannot tell."""
+    """As `Leaf.terrain`, for each row."""
 
 
 class FittedLeaf(NamedTuple):
@@ -166,7 +168,7 @@ class Partitioner:
         # the misses miss. A smaller leaf must take a higher rank to be confident, and pays for it.
         rank = conformal_rank(held_out, self.alpha, self.confidence, effect) or held_out
         beyond = np.sort(log_volumes)[len(rows) * rank // (held_out + 1) :]
-        return len(rows) * float(beyond.mean()), leaf
+        return len(rows) * float(beyond.mean()) + _LUCKY_GAIN, leaf
 
 
 def _unit(rows: Floats) -> Floats:

@@ -12,6 +12,9 @@ from ocular_ros.errors import OcularError
 from ocular_ros.readings import Odometry
 from ocular_ros.status import Status
 
+EDGE = 255
+"""Stands for the terrain of a leaf where the robot straddles two."""
+
 _WIDENED, _FIRST_FALLBACK = int(Status.WIDENED), int(Status.STALE_IMAGES)
 _NOVEL_INPUT = int(Status.NOVEL_INPUT)
 _SMALLEST_SCALE = 1e-18
@@ -32,7 +35,7 @@ class Leaf(NamedTuple):
     bounds: Floats
     """2 x (3 + m): the lowest and highest twist and action that the leaf answers for."""
     terrain: int
-    """The code of its class, or 0."""
+    """The code of its class, EDGE, or 0 if the method cannot tell."""
     typical_scale: float
     """About xi, but from the partition set and for no particular alpha."""
 

@@ -10,6 +10,7 @@ from ocular_ros.arrays import Bools, ClassCodes
 from ocular_ros.calibration.conformal import conformal_rank, design_effect
 from ocular_ros.calibration.evaluation import Evaluation, evaluate
 from ocular_ros.calibration.model import Model
+from ocular_ros.calibration.regions import EDGE
 from ocular_ros.calibration.split import split_by_time
 from ocular_ros.calibration.tree import motion_axes
 from ocular_ros.errors import OcularError
@@ -233,4 +234,5 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
 
 
 def _terrain_name(model: Model, code: int) -> str:
-    return model.settings.classes.names[code - 1] if code else "any ground"
+    names = dict(enumerate(model.settings.classes.names, 1))
+    return (names | {0: "any ground", EDGE: "edges between terrains"})[code]
