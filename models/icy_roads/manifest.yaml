@@ -26,9 +26,6 @@ settings:
 provenance:
   ocular_ros: 0.1.0
   bags: [icyMain, icyMiddle]
-  transitions: 119842
+  transitions: 119836
   seed: 0
-sha256: {tree.pkl: 
-    d30370697ece8ba2a20955fb07a3d0d342d70fd7e9d90e492edce4decfb95947, 
-    encoder.onnx: 
-    3fe7f77afca133eb39e87efea977fce2b4895c88f623e9764efa089ac1b8b28d}
+sha256: {tree.pkl: 52b9fba756c9b9fb71c14d71ce3abbbd9746036207ddf1b8cbac3fd89eb92eca, encoder.onnx: 9ccd302226126832e4f675694f9c0c39c26f409f862655a44da6afeef8faef75}
