@@ -5,9 +5,8 @@ BIN = $(VENV)/bin
 # With a sourced ROS 2, use it and skip the community wheels.
 ifdef AMENT_PREFIX_PATH
 VENV_FLAGS = --system-site-packages
-ROS =
 else
-ROS = ros,
+ROS = ros
 endif
 
 .PHONY: demo test bench model
@@ -37,9 +36,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 
 $(VENV)/.demo: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$(ROS)test]"
+	$(BIN)/python -m pip install --quiet -e ".$(if $(ROS),[$(ROS)])"
 	touch $@
 
 $(VENV)/.test: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$(ROS)train,cluster,test,dev]"
+	$(BIN)/python -m pip install --quiet -e ".[$(ROS:%=%,)train,cluster,test,dev]"
 	touch $@ $(VENV)/.demo

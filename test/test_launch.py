@@ -3,14 +3,17 @@
 import importlib.util
 import os
 import unittest
+from pathlib import Path
 
 import pytest
 
 from support import scenario
 
 # The project's own launch/ folder would pass for the `launch` package, so ask for launch_ros.
-HAS_LAUNCH = importlib.util.find_spec("launch_ros") is not None
-pytestmark = pytest.mark.skipif(not HAS_LAUNCH, reason="launch_testing is not installed")
+PREFIXES = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+IS_BUILT = any(Path(prefix, "share/ocular_ros/launch").is_dir() for prefix in PREFIXES)
+HAS_LAUNCH = IS_BUILT and importlib.util.find_spec("launch_ros") is not None
+pytestmark = pytest.mark.skipif(not HAS_LAUNCH, reason="needs launch_ros and a sourced workspace")
 
 if HAS_LAUNCH:
     import launch

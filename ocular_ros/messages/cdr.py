@@ -33,6 +33,7 @@ INPUT_TYPES = {
     "cmd_accel": ("geometry_msgs/msg/Accel", "geometry_msgs/msg/AccelStamped"),
     "tf_static": (TF,),
 }
+MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
 COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
 """Where image_transport publishes the compressed forms of an image topic."""
 

@@ -13,6 +13,7 @@ from ocular_ros.folders import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import candidates_from
+from ocular_ros.messages.topics import CALIBRATOR_REQUESTS
 from ocular_ros.nodes.displays import ERROR, WARN, Diagnostics, Report
 from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.inbox import Inbox, Input, Letter
@@ -23,8 +24,6 @@ from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
 _QUEUE_DEPTHS = {"odom": 300, "depth": 5, "semantic_segmentation": 5, "tf_static": 100}
-_LATCHABLE = ("tf_static", "camera_info", "semantic_labels")
-_NEEDED_ONLY_WITH_IMAGES: tuple[str, ...] = ("camera_info",)
 _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model"}
 
 
@@ -80,21 +79,19 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
 
     def work(self, timeout: float) -> None:
         """Feed what has arrived to the stream. Of masks that queued up, the newest wins."""
-        unhurried, patience = _NEEDED_ONLY_WITH_IMAGES, 0.0
-        if self._active:
-            # While commands keep coming, no held one can fall due, so odometry can wait for them.
-            dynamics = self._feed.stream.dynamics
-            heard_at = self._inbox.inputs[dynamics.command_input].heard_at
-            patience = heard_at + 1.2 * dynamics.dt - time.monotonic()
-        if patience > 0:
-            unhurried, timeout = (*unhurried, "odom"), min(timeout, patience)
-        letters = self._inbox.receive(timeout, unhurried)
-        if not letters:
+        if not self._active:
+            time.sleep(timeout)
             return
         stream = self._feed.stream
+        # While commands keep coming, no held one can fall due, so odometry can wait for them.
+        commanded_at = self._inbox.inputs[stream.dynamics.command_input].heard_at
+        if (patience := commanded_at + 1.2 * stream.dynamics.dt - time.monotonic()) > 0:
+            letters = self._inbox.receive(min(timeout, patience), ("camera_info", "odom"))
+        else:
+            letters = self._inbox.receive(timeout, ("camera_info",))
         masks = [letter for letter in letters if letter.name == "semantic_segmentation"]
         for letter in letters:
-            if letter.name == "candidates":
+            if letter.name in CALIBRATOR_REQUESTS:
                 self._answer(letter)
             elif letter.name == "semantic_segmentation" and letter is not masks[-1]:
                 stream.dropped["frame overtaken by a newer one"] += 1
@@ -124,11 +121,11 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
         self._calibrator, self._feed = calibrator, Feed(calibrator.stream)
         self._outputs.use(calibrator.model, self._feed)
         topics = calibrator.stream.settings.topics
-        inputs = {"candidates": Input("~/candidates", (cdr.POINT_CLOUD,))}
+        inputs = {name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()}
         for name in reversed(self._feed.inputs):
             depth = _QUEUE_DEPTHS.get(name, 10)
             inputs[name] = Input(
-                getattr(topics, name), cdr.INPUT_TYPES[name], depth, name in _LATCHABLE
+                getattr(topics, name), cdr.INPUT_TYPES[name], depth, name in cdr.MAY_BE_SENT_ONCE
             )
         self._inbox = Inbox(self, inputs)
         self._health, self._active = Health(calibrator, self._feed, self._inbox), True

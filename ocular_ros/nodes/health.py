@@ -4,13 +4,13 @@ import time
 from collections import Counter
 
 from ocular_ros.calibrator import Calibrator
+from ocular_ros.messages.cdr import MAY_BE_SENT_ONCE
 from ocular_ros.messages.feed import Feed
 from ocular_ros.nodes.displays import ERROR, OK, WARN, Report
 from ocular_ros.nodes.inbox import Inbox
 from ocular_ros.status import Status
 
 _SILENT_SECONDS = 2.0
-_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
 
 
 class Health:
@@ -33,7 +33,7 @@ class Health:
         for name in feed.inputs:
             source = self._inbox.inputs[name]
             if now - source.heard_at > _SILENT_SECONDS and not (
-                name in _SENT_ONCE and feed.received[name]
+                name in MAY_BE_SENT_ONCE and feed.received[name]
             ):
                 cure = "; or set camera.xyz and camera.rpy" if name == "tf_static" else ""
                 detail = f" ({source.problem}{cure})" if source.problem else ""

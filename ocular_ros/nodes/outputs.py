@@ -1,10 +1,7 @@
 """The calibrator's publishers. Pictures and grids are built only while someone subscribes."""
 
 import numpy as np
-from nav_msgs.msg import OccupancyGrid, Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import PointCloud2
-from visualization_msgs.msg import MarkerArray
 
 from ocular_ros.calibration.grading import terrain_grades
 from ocular_ros.calibration.model import Model
@@ -19,8 +16,9 @@ from ocular_ros.messages.gaussians import (
     gaussian_rows,
 )
 from ocular_ros.messages.grids import encode_grid
+from ocular_ros.messages.topics import CALIBRATOR_OUTPUTS
 from ocular_ros.nodes.displays import GREEN, GREY, ORANGE, outline_markers
-from ocular_ros.nodes.session import LATCHED
+from ocular_ros.nodes.session import advertise
 from ocular_ros.readings import SECOND
 
 _TERRAIN_PERIOD = SECOND // 12
@@ -31,12 +29,10 @@ class Outputs:
     """Call `use` before publishing, and again for each new model or alpha."""
 
     def __init__(self, node: Node) -> None:
-        self._next_state = node.create_publisher(Odometry, "~/next_state", 10)
-        self._gaussians = node.create_publisher(PointCloud2, "~/gaussians", 10)
-        self._candidates = node.create_publisher(PointCloud2, "~/candidate_gaussians", 10)
-        self._terrain = node.create_publisher(OccupancyGrid, "~/terrain", LATCHED)
-        self._uncertainty = node.create_publisher(OccupancyGrid, "~/uncertainty", LATCHED)
-        self._markers = node.create_publisher(MarkerArray, "~/markers", 1)
+        outlets = advertise(node, CALIBRATOR_OUTPUTS)
+        self._next_state, self._gaussians = outlets["~/next_state"], outlets["~/gaussians"]
+        self._terrain, self._uncertainty = outlets["~/terrain"], outlets["~/uncertainty"]
+        self._candidates, self._markers = outlets["~/candidate_gaussians"], outlets["~/markers"]
         self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
 
     def use(self, model: Model, feed: Feed) -> None:

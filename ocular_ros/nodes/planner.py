@@ -4,10 +4,8 @@ import time
 from typing import Any
 
 import numpy as np
-from nav_msgs.msg import Path
 from rclpy.duration import Duration
 from rclpy.node import Node
-from visualization_msgs.msg import MarkerArray
 
 from ocular_ros.arrays import Floats
 from ocular_ros.calibration.folder import load
@@ -18,10 +16,11 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.motion import OdometryReader, build_command, build_path, goals_from
+from ocular_ros.messages.topics import PLANNER_GOALS, PLANNER_OUTPUTS
 from ocular_ros.nodes.displays import GREEN, OK, WARN, Diagnostics, Report, outline_markers
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.parameters import Parameters
-from ocular_ros.nodes.session import message_class
+from ocular_ros.nodes.session import advertise, message_class
 from ocular_ros.perception.terrain_map import Grid
 from ocular_ros.planning.pilot import Decision, Pilot, warm_up
 from ocular_ros.readings import SECOND, Odometry
@@ -46,8 +45,8 @@ class PlannerNode(Node):  # type: ignore[misc]
         command = model.dynamics.command_input
         command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
         self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)
-        self._plans = self.create_publisher(Path, "~/plan", 1)
-        self._tubes = self.create_publisher(MarkerArray, "~/tube", 1)
+        outlets = advertise(self, PLANNER_OUTPUTS)
+        self._plans, self._tubes = outlets["~/plan"], outlets["~/tube"]
         self._diagnostics = Diagnostics(self)
         self._history = OdometryHistory(self._step)
         self._odometry: Odometry | None = None
@@ -61,8 +60,10 @@ class PlannerNode(Node):  # type: ignore[misc]
         self._stopping = ""
         self._ticked_at, self._ticked_stamp, self._report_due = 0.0, -SECOND, 0.0
         inputs = {
-            "goal_pose": Input("goal_pose", (cdr.POSE_STAMPED,), takes_latched=True),
-            "goals": Input("goals", (cdr.PATH,), takes_latched=True),
+            **{
+                name: Input(name, (each.typename,), takes_latched=True)
+                for name, each in PLANNER_GOALS.items()
+            },
             "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,)),
             "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
             "odom": Input(settings.topics.odom, (cdr.ODOMETRY,), depth=100),

@@ -7,7 +7,7 @@ import itertools
 import os
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,10 +21,11 @@ from rclpy.signals import SignalHandlerOptions
 
 from ocular_ros.errors import OcularError
 from ocular_ros.folders import share_folder
+from ocular_ros.messages.topics import Topic
 from ocular_ros.settings.file import rewrite_for_ros
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-HOUSEKEEPING_SECONDS = 0.1
+_HOUSEKEEPING_SECONDS = 0.1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
@@ -86,7 +87,7 @@ def run_until_stopped(node: Runnable) -> None:
     try:
         while not stops:
             if (now := time.monotonic()) >= due:
-                due = now + HOUSEKEEPING_SECONDS
+                due = now + _HOUSEKEEPING_SECONDS
                 # Once a second anyway, for /clock; twice, since that may take the first turn.
                 for _ in range(2 * (next(rounds) % 10 == 0 or _has_requests(node))):
                     executor.spin_once(timeout_sec=0)
@@ -111,6 +112,14 @@ def _keep_freed_memory() -> None:
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_M_MMAP_THRESHOLD, 32 << 20)
         tune(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def advertise(node: Any, topics: Mapping[str, Topic]) -> dict[str, Any]:
+    """A publisher for each of `topics`."""
+    return {
+        name: node.create_publisher(message_class(typename), name, LATCHED if latched else 10)
+        for name, (typename, _, latched) in topics.items()
+    }
 
 
 def message_class(typename: str) -> Any:

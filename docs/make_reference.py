@@ -1,0 +1,104 @@
+"""Prints docs/reference.md from the definitions that the nodes themselves use."""
+
+import json
+
+from ocular_ros.messages import topics
+from ocular_ros.messages.cdr import INPUT_TYPES
+from ocular_ros.settings.reference import allowed_values, setting_fields
+from ocular_ros.status import Status
+
+FIELDS = setting_fields()
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    """Markdown, with the first row as its header."""
+    lines = [rows[0], ("---",) * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def topic_table(defined: dict[str, topics.Topic]) -> str:
+    """Name, type and content."""
+    rows = [
+        (f"`{name}`", f"`{each.typename}`" + ", transient local" * each.latched, each.content)
+        for name, each in defined.items()
+    ]
+    return table(("topic", "type", "content"), *rows)
+
+
+inputs = {
+    FIELDS[f"topics.{name}"].default: topics.Topic(
+        "` or `".join(types), FIELDS[f"topics.{name}"].description
+    )
+    for name, types in INPUT_TYPES.items()
+}
+settings = [
+    (f"`{name}`", f"`{json.dumps(field.default)}`", allowed_values(field), field.description)
+    for name, field in FIELDS.items()
+]
+statuses = ", ".join(f"{status.value} {status.words}" for status in Status)
+
+print(f"""\
+<!-- Generated: python docs/make_reference.py > docs/reference.md -->
+# Topics and settings
+
+## Node `ocular`
+
+`ocular_calibrator` is a lifecycle node. Configuring loads the model and compiles; only an active
+node subscribes. Each subscription takes its type and QoS from the publisher, and an image input
+also finds its `/compressed` or `/compressedDepth` form.
+
+{topic_table(inputs | topics.CALIBRATOR_REQUESTS)}
+
+It publishes these and `/diagnostics`. Grids and markers are built only while subscribed.
+
+{topic_table(topics.CALIBRATOR_OUTPUTS)}
+
+### A row of Gaussians
+
+All fields are float64, in the body frame at the start of the step.
+
+| field | meaning |
+| --- | --- |
+| `action_i`, `mean_i`, `cov_i_j` | The action and the Gaussian; i and j count from 0. |
+| `radius2` | The region is (s − mean)ᵀ cov⁻¹ (s − mean) ≤ `radius2`. Use it for any sub-block too. |
+| `status` | {statuses}. From 2 up the row is the fallback. |
+| `leaf`, `scale` | The leaf, or −1; and ξ, the volume over the uncalibrated one to the power 2/d. |
+| `alpha`, `confidence`, `widening` | The levels in force, and the monitor's factor on `cov`. |
+| `start_x`, `start_y`, `start_yaw` | The starting pose in `odom`. |
+| `model_id` | A checksum of the model. |
+
+| `dynamics.model` | state | action |
+| --- | --- | --- |
+| `double_integrator` | x, y, vx, vy, all in the starting frame | ax, ay from `cmd_accel` |
+| `unicycle` | x, y, yaw, vx, wz, with velocities as odometry reports them | v, ω from `cmd_vel` |
+| `linear` | `dynamics.state` | `dynamics.action` |
+
+A linear state with vx and vy but neither yaw nor wz is treated as the double integrator's is.
+
+## Node `ocular_planner`
+
+It takes `odom`, `ocular/gaussians`, `ocular/terrain` and either of these:
+
+{topic_table(topics.PLANNER_GOALS)}
+
+It publishes `cmd_vel` or `cmd_accel`, `/diagnostics`, and:
+
+{topic_table(topics.PLANNER_OUTPUTS)}
+
+## Launch arguments
+
+`ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator. `sim:=true` (or
+`sim:=isaac`) with `map:=`, `planner:=true`, `rviz:=true`, `model:=` and `params_file:=` add the
+rest. The same topics serve Foxglove.
+
+## Settings
+
+One ROS 2 parameter file serves the nodes and `--config`. An empty list means "not given". The
+model folder fixes `dynamics.*`, the class names, `footprint.*` and `map.resolution`, and a setting
+that contradicts it is an error. It also supplies `alpha`, `confidence`, the obstacles and the rest
+of `map.*` where they are not set.
+
+`ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
+keep the map; any other change starts it afresh. A change that cannot be applied is refused whole.
+
+{table(("setting", "default", "allowed", "meaning"), *settings)}""")

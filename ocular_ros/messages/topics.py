@@ -1,0 +1,44 @@
+"""The topics that the nodes add to the inputs, defined once for them and for the manual."""
+
+from typing import NamedTuple
+
+from ocular_ros.messages.cdr import OCCUPANCY_GRID, ODOMETRY, PATH, POINT_CLOUD, POSE_STAMPED
+
+MARKERS = "visualization_msgs/msg/MarkerArray"
+
+
+class Topic(NamedTuple):
+    """A topic's type and meaning."""
+
+    typename: str
+    content: str
+    latched: bool = False
+
+
+CALIBRATOR_REQUESTS = {
+    "~/candidates": Topic(POINT_CLOUD, "What-if queries: rows of `action_0`, `action_1`, ..."),
+}
+CALIBRATOR_OUTPUTS = {
+    "~/next_state": Topic(
+        ODOMETRY,
+        "The Gaussian, stamped start + `dt`: pose in `odom`, twist in the body frame. "
+        "What the model leaves out keeps its value, with variance 1e6.",
+    ),
+    "~/gaussians": Topic(POINT_CLOUD, "The same tick whole, as one row, under the same stamp."),
+    "~/candidate_gaussians": Topic(POINT_CLOUD, "A row for each candidate, under its stamp."),
+    "~/terrain": Topic(
+        OCCUPANCY_GRID,
+        "The map: 0 is unknown, i + 1 is the model's class i, and 100 is a label that is no class.",
+        latched=True,
+    ),
+    "~/uncertainty": Topic(OCCUPANCY_GRID, "A cost of 0 to 80 for Nav2, at 1 Hz.", latched=True),
+    "~/markers": Topic(MARKERS, "The calibrated and uncalibrated position ellipses."),
+}
+PLANNER_GOALS = {
+    "goal_pose": Topic(POSE_STAMPED, "A goal in the odometry's frame; its heading is ignored."),
+    "goals": Topic(PATH, "Goals to pass in turn; an empty path cancels them."),
+}
+PLANNER_OUTPUTS = {
+    "~/plan": Topic(PATH, "The chosen rollout."),
+    "~/tube": Topic(MARKERS, "Its calibrated ellipses."),
+}

@@ -1,0 +1,38 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ocular_ros import __version__
+from support.cli import ROOT
+
+
+def test_a_wheel_runs_the_demo_outside_the_checkout():
+    ignored = shutil.ignore_patterns(".*", "build", "install", "log", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, "source", ignore=ignored)
+    options = ["--quiet", "--no-deps", "--ignore-installed", "--prefix", "prefix"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
+    shutil.rmtree("source")
+    (package,) = Path("prefix").resolve().rglob("ocular_ros/folders.py")
+    environment = os.environ | {
+        "PYTHONPATH": f"{package.parents[1]}:{os.environ.get('PYTHONPATH', '')}"
+    }
+    script = "from ocular_ros.folders import share_folder; print(share_folder())"
+    share = Path(
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip()
+    )
+    assert share.is_relative_to(Path("prefix").resolve())
+    for file in ("launch/ocular.launch.py", "config/ocular.rviz", "isaac/icy_roads.py"):
+        assert (share / file).is_file()
+    programs = {each.name: each for each in Path("prefix").rglob("bin/*")}
+    assert set(programs) == {"ocular", "ocular_calibrator", "ocular_planner", "ocular_simulator"}
+    shown = subprocess.check_output([programs["ocular"], "demo"], env=environment, text=True)
+    assert all(words in shown for words in ("asphalt", "ice", "uncalibrated", "2 of 2 subgoals"))
+    assert "data:image/png" in Path("report.html").read_text()
+
+
+def test_the_versions_agree():
+    assert ElementTree.parse(ROOT / "package.xml").findtext("version") == __version__
+    assert f'version="{__version__}"' in (ROOT / "setup.py").read_text()
