@@ -60,7 +60,7 @@ All fields are float64, in the body frame at the start of the step.
 | field | meaning |
 | --- | --- |
 | `action_i`, `mean_i`, `cov_i_j` | The action and the Gaussian; i and j count from 0. |
-| `radius2` | The region is (s − mean)ᵀ cov⁻¹ (s − mean) ≤ `radius2`. Use it for any sub-block too. |
+| `radius2` | The region is (s − mean)ᵀ cov⁻¹ (s − mean) ≤ `radius2`, in any sub-block too. |
 | `status` | {statuses}. From 2 up the row is the fallback. |
 | `leaf`, `scale` | The leaf, or −1; and ξ, the volume over the uncalibrated one to the power 2/d. |
 | `alpha`, `confidence`, `widening` | The levels in force, and the monitor's factor on `cov`. |

@@ -3,7 +3,7 @@
 A latent trained on reconstruction alone mixes terrain with the shape of the road, so the tree's
 leaves straddle ice and asphalt. The shaped latent adds one unit for each class: its share of the
 ground that the robot touches. Two more describe an edge between terrains: how mixed the ground is,
-and how its left differs from its right. Where that ground lies is learned by predicting the residual.
+and how its left differs from its right. Predicting the residual teaches where that ground lies.
 """
 
 import io
