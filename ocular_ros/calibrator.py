@@ -29,12 +29,15 @@ class Calibrator:
         self.stream = Stream(settings, self._on_tick, self._on_transition)
         self._publish, self._record = on_prediction, on_transition
         self._awaiting_outcome: dict[int, Prediction] = {}
-        self.use(model.at(settings.alpha, settings.confidence), settings.monitor.enabled)
+        self.model = model.at(settings.alpha, settings.confidence)
+        self.monitor = Monitor(settings.alpha, settings.monitor.enabled)
 
     def use(self, model: Model, monitored: bool) -> None:
-        """Switch to the same model at another alpha, and start the monitor afresh."""
-        self.model = model
-        self.monitor = Monitor(model.settings.alpha, monitored)
+        """Switch to another alpha, or to another model of the same settings, keeping the map."""
+        monitor = Monitor(model.settings.alpha, monitored)
+        if model.fingerprint == self.model.fingerprint:
+            monitor.carry_on_from(self.monitor)
+        self.model, self.monitor = model, monitor
         self._awaiting_outcome.clear()
 
     def what_if(self, actions: Floats) -> Prediction | None:

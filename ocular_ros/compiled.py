@@ -14,4 +14,7 @@ _FAST_BUT_NAN_AWARE = {"contract", "reassoc", "arcp", "nsz", "afn"}
 def compiled(function: Function) -> Function:
     """Compile with Numba on first use, caching the machine code on disk."""
     options = {"fastmath": _FAST_BUT_NAN_AWARE, "error_model": "numpy"}
-    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    except RuntimeError:  # Neither the install nor the home folder is writable.
+        return cast(Function, numba.njit(nogil=True, **options)(function))

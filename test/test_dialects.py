@@ -221,6 +221,16 @@ SOUND = {
         {},
     ),
     "rectified": (info(d=LENS, k=np.ones(9)), {"camera.rectified": True}),
+    "Isaac 5.0's fy, overridden": (
+        info(CAMERA._replace(fy=0.9 * CAMERA.fy)),
+        {"camera.square_pixels": True},
+    ),
+    "pixels that really are not square": (
+        depth(lambda d: d.repeat(2, 0), "32FC1")
+        | mask(lambda c: ids(c).repeat(2, 0))
+        | info(CAMERA._replace(height=240, fy=2 * CAMERA.fy, cy=120.5)),
+        {},
+    ),
     "stamped commands": (
         {
             "cmd_accel": lambda m: build_command(
@@ -289,6 +299,11 @@ FAULTY = {
     ),
     "uncalibrated camera": (info(k=np.zeros(9)), {}, "CameraInfo.k"),
     "tiny focal length": (info(k=np.full(9, 1e-320)), {}, "CameraInfo.k"),
+    "Isaac 5.0's fy": (
+        info(CAMERA._replace(fy=0.9 * CAMERA.fy)),
+        {},
+        "CameraInfo.k.*camera.square_pixels",
+    ),
     "unknown lens": (
         info(d=LENS, distortion_model="odd"),
         {},
@@ -360,6 +375,19 @@ def test_a_lost_table_never_lends_its_neighbours_ids():
     }
     ours, plain = _extract(lossy, changes).footprint[25:], _plain().footprint[25:]
     assert np.mean((ours != plain) & (ours > 0) & (plain > 0)) < 0.01
+
+
+def test_boxes_on_the_label_topic_are_refused_whichever_table_comes_first():
+    dialect, changes = SOUND["a new table each frame"]
+    boxes = {i: {"class": name} for i, name in enumerate(["ice", "asphalt", "snow"])}
+    feed = Feed(Stream(scene.settings(changes)))
+    for topic, _, message in scene.messages(**dialect):
+        if topic == "depth":
+            moment = scene.moments()[feed.received["depth"]]
+            feed.push("semantic_labels", cdr.STRING, cdr.encode(scene.label_table(moment, boxes)))
+        feed.push(topic, message.__msgtype__, cdr.encode(message))
+    assert feed.stream.mapper.frames <= 1
+    assert any("share the topic" in each for each in feed.stream.faults.prevailing())
 
 
 def test_every_missing_input_is_listed_by_its_default_name():

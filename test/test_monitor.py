@@ -43,6 +43,13 @@ def test_volume_stays_within_5_percent_when_nothing_changes():
     assert np.mean(widening**2) < 1.05
 
 
+def test_a_new_alpha_does_not_drop_the_widening(shipped):
+    calibrator = Calibrator(shipped, Robot.on_ice().settings, lambda _: None)
+    _watch(calibrator.monitor, np.full(100, 10.0), np.random.default_rng(2))
+    calibrator.use(shipped.at(0.05), monitored=True)
+    assert calibrator.monitor.widening > 8
+
+
 def test_a_disabled_monitor_only_reports():
     monitor = Monitor(0.1, enabled=False)
     _, widening = _watch(monitor, np.full(300, 10.0), np.random.default_rng(2))

@@ -120,6 +120,16 @@ def test_the_warthog_is_covered_on_each_terrain_and_no_check_refuses_it(data):
     )
 
 
+def test_walls_that_are_not_listed_as_obstacles_change_little(data, rover):
+    Path("s.yaml").write_text(ROVER_SETTINGS.replace("      obstacles: [wall]\n", ""))
+    listed, unlisted = (
+        extract(data / "rover/yard_a_0", load_settings(file)).transitions
+        for file in (rover / "rover.yaml", Path("s.yaml"))
+    )
+    np.testing.assert_array_equal(unlisted.status, listed.status)
+    assert np.mean(unlisted.footprint == listed.footprint) > 0.999
+
+
 def test_three_dialects_of_one_run_agree(data, rover):
     settings = load_settings(rover / "rover.yaml")
     by_table = Settings(

@@ -13,10 +13,11 @@ from ocular_ros.perception.terrain_map import Grid
 from ocular_ros.planning.pilot import Pilot
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
+from ocular_ros.settings import ClassSettings
 from ocular_ros.sim.explorer import gather
 from ocular_ros.sim.maps import world_named
 from ocular_ros.sim.simulator import Robot
-from ocular_ros.sim.world import ASPHALT, ICE, SNOW
+from ocular_ros.sim.world import ASPHALT, CLASSES, ICE, SNOW
 
 POINT, UNICYCLE = Robot.on_ice(), Robot.on_ice("unicycle")
 PRACTICE = world_named("practice")
@@ -173,6 +174,13 @@ def test_it_brakes_when_no_rollout_is_feasible(shipped):
     command, state, reason, _ = pilot.drive(_moving(2.0, x=1.3), _grid(SNOW))
     assert (state, reason) == ("braking", "no rollout is feasible")
     np.testing.assert_allclose(command, [-1.5, 0])
+
+
+def test_a_wall_that_was_not_listed_as_an_obstacle_still_is_one(shipped):
+    unlisted = POINT.settings.model_copy(update={"classes": ClassSettings(names=CLASSES[:3])})
+    pilot = Pilot(replace(shipped, settings=unlisted.for_model_folder()), unlisted)
+    pilot.set_goals([(4, 0)])
+    assert pilot.drive(_moving(2.0, x=1.3), _grid(SNOW)).reason == "no rollout is feasible"
 
 
 def test_a_stall_names_the_cost_that_causes_it(shipped):

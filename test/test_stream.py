@@ -178,7 +178,7 @@ def test_an_overhang_is_not_ground_but_a_low_obstacle_blocks():
 @pytest.mark.parametrize("size", [(320, 240), (640, 480), (1280, 720), (1920, 1080)])
 def test_a_thin_pole_and_a_small_ice_patch_survive_sampling_at_full_range(size):
     """A 4 cm pole and a 30 cm patch, wherever they fall between samples."""
-    for y in np.linspace(-1, 1, 7):
+    for y in np.linspace(-1, 1, 13):
 
         def paint(rays, depth, mask, y=y):
             mask[np.hypot(rays[:, 0] * depth - 5.7, rays[:, 1] * depth - y - 1) < 0.15] = ICE

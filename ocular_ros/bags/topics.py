@@ -19,6 +19,7 @@ _NAME_HINTS = {
 _OTHER_WAY = {
     "tf_static": " or set camera.xyz and camera.rpy",
     "semantic_labels": " or set classes.ids",
+    "cmd_vel": " or, for an Ackermann or throttle command, republish it as a Twist",
 }
 
 

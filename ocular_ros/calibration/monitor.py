@@ -6,9 +6,10 @@ from collections import deque
 from ocular_ros.calibration.conformal import conformal_rank
 
 _ALARM_EVIDENCE = 7.0
-_RELEASE_EVIDENCE = 4.0
-_WINDOW = 100
-_WINDOW_CONFIDENCE = 0.8
+_RELEASE_EVIDENCE = 12.0
+"""High, so that a stretch of sound ground does not end the alarm about another."""
+_WINDOW = 200
+_WINDOW_CONFIDENCE = 0.9
 _REPORTED = 500
 
 
@@ -26,6 +27,12 @@ class Monitor:
         self.broken = False
         self.widening = 1.0
         """The factor on every covariance; never below 1."""
+
+    def carry_on_from(self, earlier: "Monitor") -> None:
+        """Stay widened if `earlier` was: a new alpha does not mend what broke the coverage."""
+        if self._enabled and earlier.broken:
+            self.broken, self.widening = True, earlier.widening
+            self._since_change.extend(earlier._since_change)
 
     @property
     def coverage(self) -> float | None:

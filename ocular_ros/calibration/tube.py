@@ -17,15 +17,17 @@ from ocular_ros.calibration.conformal import (
     design_effect,
     mahalanobis2,
 )
-from ocular_ros.calibration.model import Model, TubeStep
+from ocular_ros.calibration.model import Model, Places, TubeStep
 from ocular_ros.calibration.rollout import Stepper, advance, position_errors, states_of
 from ocular_ros.calibration.split import Split
 from ocular_ros.calibration.transitions import Transitions
+from ocular_ros.dynamics import regressors
 from ocular_ros.readings import SECOND
 
 TUBE_STEPS = 15
 _MOST_WINDOWS = 6000
 _FEWEST_WINDOWS = 50
+_COMMON_SHARE = 0.1
 
 
 class WindowErrors(NamedTuple):
@@ -75,24 +77,38 @@ def calibrate_tube(
         return []
     usable = usable & (split.partition | split.held_out)
     stride = math.ceil(np.count_nonzero(usable) / (2 * _MOST_WINDOWS))
-    tube = []
+    motion = regressors(data.twist, data.action)
+    leaf = model.predict_at(Places(places, np.zeros(len(data), dtype=np.int64)), motion).leaf
+    terrain = np.array([each.terrain for each in model.leaves])[leaf]
+    alpha, tube = model.settings.alpha, []
     for start, error in window_errors(model, data, places, usable, split.block, stride):
         learned, held_out = split.partition[start], split.held_out[start]
-        if min(np.count_nonzero(learned), np.count_nonzero(held_out)) < _FEWEST_WINDOWS:
+        if np.count_nonzero(learned) < _FEWEST_WINDOWS:
             break
-        # Lengths are capped so that a few collisions do not decide the shape.
-        length = np.linalg.norm(error[learned], axis=1, keepdims=True) + 1e-12
-        capped = error[learned] * np.minimum(1, np.quantile(length, 0.95) / length)
-        shape = capped.T @ capped
-        shape += (0.01 * np.trace(shape) + 1e-24) * np.eye(2)
-        shape /= np.linalg.eigvalsh(shape)[-1]
+        shape = _shape_of(error[learned])
         scores2 = mahalanobis2(error, shape)
-        missed = scores2[learned] > np.quantile(scores2[learned], 1 - model.settings.alpha)
-        block = split.block[start[learned]]
-        effect = design_effect(missed, block)
+        # Errors grow faster on some terrains, and a route may lie wholly on the worst of them.
+        codes, counts = np.unique(terrain[start[learned]], return_counts=True)
+        common = codes[counts >= min(_COMMON_SHARE * counts.sum(), counts.max())]
+        strata = [terrain[start] == code for code in common]
+        limits = [np.quantile(scores2[learned & each], 1 - alpha) for each in strata]
+        worst = strata[int(np.argmax(limits))]
+        if np.count_nonzero(held_out & worst) < _FEWEST_WINDOWS:
+            break
+        block = split.block[start[learned & worst]]
+        effect = design_effect(scores2[learned & worst] > max(limits), block)
         effect = cautious_effect(effect, len(np.unique(block)), model.settings.confidence)
-        tube.append(TubeStep(shape, np.sort(scores2[held_out]).astype(np.float32), effect))
+        tube.append(TubeStep(shape, np.sort(scores2[held_out & worst]).astype(np.float32), effect))
     return tube
+
+
+def _shape_of(errors: Floats) -> Floats:
+    """Their scatter, with a longest axis of 1; capped, so that no collision decides it."""
+    length = np.linalg.norm(errors, axis=1, keepdims=True) + 1e-12
+    capped = errors * np.minimum(1, np.quantile(length, 0.95) / length)
+    shape = capped.T @ capped
+    shape += (0.01 * np.trace(shape) + 1e-24) * np.eye(2)
+    return np.asarray(shape / np.linalg.eigvalsh(shape)[-1])
 
 
 def tube_thresholds2(model: Model) -> Floats:

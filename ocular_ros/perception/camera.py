@@ -15,6 +15,7 @@ FORWARD_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 
 """Turns optical axes (z forward, x right, y down) into x forward, y left, z up."""
 
 _STRIP = 64
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _DENSE_SHARE = 0.4
 """Of the range. Beyond it samples spread out, and later frames fill the cells between them."""
 _MOST_SAMPLES = 2048**2
@@ -71,8 +72,10 @@ class PixelSampler:
     ) -> None:
         self.shape = shape
         self._range = terrain.range
-        self.origin = mount[:3, 3].copy()
+        self.origin, self.down = mount[:3, 3].copy(), mount[:3, 1].copy()
+        """The camera's position, and its image's downward axis, in the base frame."""
         intrinsics = _resized(intrinsics, shape)
+        self.pixel_aspect = intrinsics.fy / intrinsics.fx
         self._rows, self._columns = _choose_pixels(intrinsics, mount, terrain)
         rays = pixel_rays(intrinsics, mount, self._columns, self._rows)
         self.rays = np.ascontiguousarray(rays.T, dtype=np.float32)
@@ -154,7 +157,7 @@ def _choose_pixels(
     here = pixel_rays(intrinsics, mount, edges.ravel(), rows.ravel())
     # How far each ray goes before it meets the ground, the ceiling or the end of the range.
     reach = 1 / np.maximum(np.maximum(-here[:, 2] / drop, here[:, 2] / rise), 1 / terrain.range)
-    on_ground = np.isclose(reach * here[:, 2], -drop)
+    on_ground = -here[:, 2] * terrain.range >= mount[2, 3]
     spacing = terrain.resolution * np.maximum(reach / (_DENSE_SHARE * terrain.range), 1)
 
     def strides(right: int, down: int) -> Array:
@@ -163,7 +166,9 @@ def _choose_pixels(
         step = reach * np.linalg.norm(
             np.where(on_ground[:, None], along_ground, beside - here), axis=1
         )
-        stride = np.nan_to_num(spacing / (step + 1e-9)).reshape(rows.shape)
+        # Off the ground only upright things are seen, and a thin one must be crossed by many rows.
+        wanted = spacing * np.where(on_ground | (not down), 1, 0.5)
+        stride = np.nan_to_num(wanted / (step + 1e-9)).reshape(rows.shape)
         finest = math.ceil(math.sqrt(height * width / _MOST_SAMPLES))
         return np.asarray(np.minimum(stride[:, :-1], stride[:, 1:]).clip(finest, _STRIP), np.uint8)
 
@@ -172,9 +177,9 @@ def _choose_pixels(
 
     rows_so_far = np.floor(np.cumsum(1 / strides(0, 1), axis=0) + 1e-6)
     row_is_read = np.diff(rows_so_far, axis=0, prepend=-1) > 0
-    # Each row starts a column later than the last, so that a pole cannot stand between samples.
+    # Each row starts in the widest gap left by those above, so that a pole cannot stand between samples.
     across = strides(1, 0)
-    first = (rows_so_far % across).astype(np.uint8)
+    first = (rows_so_far * _GOLDEN % 1 * across).astype(np.uint8)
     column_is_read = (np.arange(width) % _STRIP).astype(np.uint8) % per_pixel(across) == per_pixel(
         first
     )

@@ -44,7 +44,8 @@ class Pilot:
     ) -> None:
         settings = settings.bound_to(model.settings)
         self._settings = planner = settings.planner
-        self._blocked = obstacle_codes(settings.classes)
+        # A class that was never driven on may well be a wall that nobody listed.
+        self._blocked = obstacle_codes(settings.classes) | ~model.known_ground.driven
         model = model.at(settings.alpha, settings.confidence)
         self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
         self._limits = _command_limits(model, settings)

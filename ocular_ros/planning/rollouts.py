@@ -42,7 +42,7 @@ class CalibratedRollouts:
     does. Past the steps that either covers, the radius keeps its last value.
     """
 
-    def __init__(self, model: Model, compounded_steps: int = 8, may_shrink: bool = False) -> None:
+    def __init__(self, model: Model, compounded_steps: int = 5, may_shrink: bool = False) -> None:
         """With `may_shrink`, a xi under 1 shrinks later steps, as in the paper."""
         self.ground = Ground(model)
         self._compounded_steps, self._may_shrink = compounded_steps, may_shrink

@@ -6,7 +6,7 @@ from ocular_ros.settings.group import Group
 
 
 class PlannerSettings(Group):
-    """Limits, sampling and cost weights. The weights were tuned on the `practice` map."""
+    """Limits, sampling and cost weights. The weights were tuned on maps that are in no table."""
 
     stamped: bool = Field(default=False, description="Publish TwistStamped or AccelStamped.")
     robot_radius: float = Field(default=0.3, ge=0, le=5, description="Radius of the robot (m).")
@@ -53,7 +53,7 @@ class PlannerSettings(Group):
     samples: int = Field(default=1024, ge=16, le=16384, description="Rollouts for each tick.")
     horizon: int = Field(default=30, ge=5, le=200, description="Steps in each rollout.")
     compounded_steps: int = Field(
-        default=8,
+        default=5,
         ge=1,
         le=50,
         description="Steps over which ξ compounds, for a model with no tube.",

@@ -125,6 +125,9 @@ class CameraSettings(Group):
     rectified: bool = Field(
         default=False, description="The images are rectified: use CameraInfo's P, not K and D."
     )
+    square_pixels: bool = Field(
+        default=False, description="Use fx for fy, which Isaac Sim 5.0 can report wrongly."
+    )
     mask_fit: Literal["same", "stretch", "pad_centre", "pad_end"] = Field(
         default="same",
         description="How a mask of another aspect ratio than the depth was made: stretched, "

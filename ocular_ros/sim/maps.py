@@ -110,9 +110,9 @@ def world_named(name: str) -> World:
     practice = World(
         "practice",
         (_strip((-12, 0), (12, 0), 1.5), _strip((0, -13), (0, 0), 1.5)),
-        (Patch(ICE, (0.3, -2.0), (4.0, 5.0), 11), Patch(ICE, (-7.5, 0), (2.0, 2.2), 12)),
+        (Patch(ICE, (0.3, -2.0), (4.0, 5.0), 11), Patch(ICE, (-11, 0), (4.0, 2.2), 12)),
         (0, -12.5, _NORTH),
-        ((0, 0), (-11.5, 0)),
+        ((0, 0), (-12.3, 0)),
     )
     known = {world.name.lower(): world for world in (*_NAMED, practice)}
     if name.lower() not in known:

@@ -32,22 +32,32 @@ class FramePairer:
         self.masks: deque[MaskImage] = deque(maxlen=_MOST_WAITING)
         self._tables: deque[LabelTable] = deque(maxlen=_MOST_WAITING)
         self._ids_are_stable = True
+        self._last_table: LabelTable | None = None
+        self._tables_distrusted = 0
         self.smallest_gap = {"depth": math.inf, "odom": math.inf, "semantic_labels": math.inf}
         """Seconds from a mask's stamp to the nearest stamp of each input, since last paired."""
 
     def add_table(self, table: LabelTable) -> None:
-        """Keep `table`, and note whether ids have ever changed their meaning."""
-        if self._tables and table.labels != (previous := self._tables[-1]).labels:
+        """Keep `table`, and note whether ids have ever changed their meaning.
+
+        Raises:
+            OcularError: Two publishers share the topic, so no table on it can be trusted.
+        """
+        previous, self._last_table = self._last_table, table
+        if previous and table.labels != previous.labels:
             known = previous.labels
             if any(known.get(value, labels) != labels for value, labels in table.labels.items()):
                 self._ids_are_stable = False
                 if table.stamp is not None and table.stamp == previous.stamp:
-                    self._tables.clear()
-                    raise OcularError(
-                        "two label tables with one time_stamp disagree in String.data, so boxes "
-                        "or instances share the topic: give the semantic labels their own and "
-                        "name it in topics.semantic_labels"
-                    )
+                    self._tables_distrusted = _MOST_WAITING
+        if self._tables_distrusted:
+            self._tables_distrusted -= 1
+            self._tables.clear()
+            raise OcularError(
+                "two label tables with one time_stamp disagree in String.data, so boxes or "
+                "instances share the topic: give the semantic labels their own and name it in "
+                "topics.semantic_labels"
+            )
         self._tables.append(table)
 
     def clear(self) -> None:
@@ -62,7 +72,9 @@ class FramePairer:
         """Yield the frames that can be projected with odometry up to `now`, oldest first."""
         while self.masks:
             mask = self.masks[0]
-            depth = min(self.depths, key=lambda image: abs(image.stamp - mask.stamp), default=None)
+            depth = min(
+                reversed(self.depths), key=lambda image: abs(image.stamp - mask.stamp), default=None
+            )
             table = self._table_for(mask, now)
             self._note_gap("odom", mask, now)
             if depth:

@@ -38,6 +38,8 @@ class Mapper:
 
     def set_intrinsics(self, intrinsics: Intrinsics) -> None:
         """Use this camera for the following frames."""
+        if self._settings.camera.square_pixels:
+            intrinsics = intrinsics._replace(fy=intrinsics.fx)
         if intrinsics != self.intrinsics:
             self.intrinsics, self._sampler = intrinsics, None
 
@@ -70,7 +72,7 @@ class Mapper:
         self.last_frame = frame
         if self.frames <= _FIRST_FRAMES_CHECKED or abs(pose.stamp - self._checked_at) >= SECOND:
             self._checked_at = pose.stamp
-            check_frame(self._faults, depths, codes, sampler.rays, sampler.origin, self._blocked)
+            check_frame(self._faults, depths, codes, sampler, self._blocked)
             near = (depths > 0) & (depths < self._settings.map.range)
             raised = sampler.origin[2] + depths[near] * sampler.rays[2, near] > GROUND_BAND
             self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
