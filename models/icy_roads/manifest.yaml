@@ -28,4 +28,4 @@ provenance:
   bags: [icyMain, icyMiddle]
   transitions: 119836
   seed: 0
-sha256: {tree.pkl: 52b9fba756c9b9fb71c14d71ce3abbbd9746036207ddf1b8cbac3fd89eb92eca, encoder.onnx: 9ccd302226126832e4f675694f9c0c39c26f409f862655a44da6afeef8faef75}
+sha256: {tree.pkl: 55666c3ff5e9606419b52f14c1e4b78fbe4d1d51d41df286ebde11016bf3cd36, encoder.onnx: e5fcf51e6a895bedeb4e1bb117c04df94c315c55cb4670aacae90211f5853278}
