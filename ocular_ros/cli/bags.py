@@ -53,7 +53,7 @@ def inspect(
         )
         for topic, (typename, count) in sorted(opened.topics.items())
     ]
-    print_table([("topic", "type", "messages", "Hz", "used as"), *rows])
+    print_table([("topic", "type", "messages", "Hz as logged", "used as"), *rows])
     _print_findings(found)
     picture = out.with_suffix(".png")
     if not force and (kept := [str(file) for file in (out, picture) if file.exists()]):

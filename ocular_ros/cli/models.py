@@ -70,7 +70,7 @@ def calibrate(
         breakdown,
         dropped,
         "These are the held-out transitions that set the thresholds, so each leaf meets the target "
-        "by construction; run `ocular evaluate` on other bags for a test.",
+        "by construction; for a test, run ocular evaluate on other bags.",
         [reconstruction_section(examples, calibration.reconstruct(examples))]
         if calibration.reconstruct
         else [],

@@ -54,7 +54,7 @@ def demo(
     from ocular_ros.folders import share_folder
     from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
     from ocular_ros.report.page import check_report_path
-    from ocular_ros.report.runs import coverage_rows, demo_page
+    from ocular_ros.report.runs import SHORT_RUN_NOTE, coverage_rows, demo_page
     from ocular_ros.sim.maps import world_named
     from ocular_ros.sim.observed import ObservedRun
     from ocular_ros.sim.simulator import Robot
@@ -71,6 +71,7 @@ def demo(
         arguments += ["-p", f"simulator.{value}"]
     exit_codes = run_scenario(run, arguments)
     print_table(coverage_rows(run))
+    print(SHORT_RUN_NOTE)
     finish(page := demo_page(run), report)
     if not page.good or any(exit_codes.values()):
         raise OcularError(

@@ -207,7 +207,7 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
     thirds = np.quantile(speeds, [1 / 3, 2 / 3])
     for number, (leaf, box) in enumerate(zip(model.leaves, model.boxes, strict=True)):
         members = np.flatnonzero(evaluation.gaussians.leaf == number)
-        pace = ("slow", "any speed", "fast")[
+        pace = ("slow", "usual speed", "fast")[
             np.searchsorted(thirds, np.median(speeds[members])) if len(members) else 1
         ]
         width = math.sqrt(model.regions.scale[number])

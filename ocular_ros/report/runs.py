@@ -18,6 +18,10 @@ from ocular_ros.report.page import Page, Picture, Section
 from ocular_ros.sim.observed import ObservedRun
 from ocular_ros.sim.world import ASPHALT, CLASSES, ICE, World
 
+SHORT_RUN_NOTE = (
+    "The share of published regions that held the next state; the target is 90%. One run is "
+    "short, so each figure is good to about six points."
+)
 _COLOURS = ("#565d68", "#bfe3f5", "#f6f7f9", "#b9a382")
 _MAGNIFIED = 30
 _STEPS_A_FRAME = 4
@@ -49,18 +53,13 @@ def demo_page(run: ObservedRun) -> Page:
         "success": f"The robot reached {reached}, without collision.",
         "collision": f"The robot hit a snow bank after reaching {reached}.",
     }
-    note = (
-        "The share of published regions that held the next state; the target is 90%. One run is "
-        "short, so each figure is good to about six points. `ocular reproduce coverage` measures "
-        "it finely."
-    )
     sections = [
         Section(
             "The run",
             f"The one-step regions are drawn {_MAGNIFIED} times their size.",
             run_picture(run),
         ),
-        Section("Coverage", note, table=coverage_rows(run)),
+        Section("Coverage", SHORT_RUN_NOTE, table=coverage_rows(run)),
     ]
     verdict = verdicts.get(referee.outcome, f"The robot ran out of time after reaching {reached}.")
     return Page("ocular demo", verdict, referee.outcome == "success", sections)
