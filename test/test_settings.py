@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text, encoding):
         (HEAD + "    classes: {names: [a], obstacles: [wal]}", "classes.obstacles names .'wal'"),
         (HEAD + "    camera: {xyz: [0, 0, 1]}", "together"),
         (HEAD + "    map: {range: 60, resolution: 0.01}", "limit is 2048"),
+        (CLEAN.replace("/**", "/a/ocular") + CLEAN.replace("/**", "/b/ocular"), "different robots"),
         ("alpha: 0.1", "must stand under"),
         ("", "mapping"),
         ("[" * 5000, "nested deeper"),

@@ -159,6 +159,19 @@ def test_cells_age_out_except_under_the_robot():
     assert not rig.ground(4.5).any()
 
 
+def test_parking_in_front_of_a_ramp_is_no_fault_but_a_camera_knocked_askew_is():
+    def ramp(rays, depth, _):
+        depth[:] = 0.8 / np.maximum(0.15 * rays[:, 0] - rays[:, 2], 1e-6)
+
+    for speed, is_fault in ((0, False), (1, True)):
+        rig = Rig()
+        for step in range(60):
+            pose, twist = (speed * step / 10, 0, 0), (speed, 0, 0)
+            rig.stream.add_odometry(Odometry.planar(100 * step * MS, pose, twist))
+            rig.look(paint=ramp if step > 5 else lambda *_: None)
+        assert ("mount" in rig.stream.faults.active) == is_fault
+
+
 def test_an_overhang_is_not_ground_but_a_low_obstacle_blocks():
     def shelf(code, height):
         def paint(rays, depth, mask):

@@ -79,7 +79,10 @@ def load_settings(path: Path) -> Settings:
     # As in ROS, a later section overrides an earlier one; but the calibrator's own comes last.
     ours = [node for node in sections if fnmatch.filter(_NODES, node.rpartition("/")[2])]
     ours.sort(key=lambda node: node.rpartition("/")[2] == "ocular")
+    calibrators = [node for node in ours if node.rpartition("/")[2] == "ocular" and "*" not in node]
     try:
+        if len(calibrators) > 1:
+            raise OcularError(f"{' and '.join(calibrators)} are different robots: give each a file")
         if not ours:
             raise OcularError(f"no settings stand under '/**:' or 'ocular:', then '{_PARAMETERS}:'")
         return parse_settings(

@@ -1,5 +1,7 @@
 """Feeds paired frames into the terrain map."""
 
+import math
+
 import numpy as np
 
 from ocular_ros.arrays import Floats
@@ -15,6 +17,7 @@ from ocular_ros.stream.frames import Frame
 
 _FRAME_FAULTS = ("depth unit", "mount")
 _FIRST_FRAMES_CHECKED = 3
+_METRES_BETWEEN_CHECKS = 0.5
 
 
 class Mapper:
@@ -30,7 +33,8 @@ class Mapper:
         self.mount = mount_matrix(camera.xyz, camera.rpy) if camera.xyz else None
         self.intrinsics: Intrinsics | None = None
         self._sampler: PixelSampler | None = None
-        self._checked_at = 0
+        self._checked_at: Odometry | None = None
+        self._first_checks = _FIRST_FRAMES_CHECKED
         self.frames = 0
         self.last_frame: Frame | None = None
         self.census = np.zeros((2, 256), dtype=np.int64)
@@ -56,6 +60,7 @@ class Mapper:
         try:
             if self._sampler is None or self._sampler.shape != shape:
                 self._sampler = PixelSampler(self.intrinsics, self.mount, shape, self._settings.map)
+                self._first_checks = _FIRST_FRAMES_CHECKED
             values = self._sampler.mask_values(frame.mask, self._settings.camera.mask_fit)
         except OcularError as error:
             self._faults.report("image size", str(error))
@@ -64,19 +69,29 @@ class Mapper:
         if frame.table:
             self.classes.use_table(frame.table)
         sampler = self._sampler
-        depths, codes = (
-            sampler.depths(frame.depth),
-            self.classes.codes(values, frame.mask.rgb_channels),
-        )
+        depths = sampler.depths(frame.depth)
+        codes = self.classes.codes(values, frame.mask.rgb_channels)
         self.frames += 1
         self.last_frame = frame
-        if self.frames <= _FIRST_FRAMES_CHECKED or abs(pose.stamp - self._checked_at) >= SECOND:
-            self._checked_at = pose.stamp
+        if self._check_is_due(pose):
+            self._checked_at = pose
             check_frame(self._faults, depths, codes, sampler, self._blocked)
             near = (depths > 0) & (depths < self._settings.map.range)
             raised = sampler.origin[2] + depths[near] * sampler.rays[2, near] > GROUND_BAND
             self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
             self.classes.note_foreign(values[codes == FOREIGN][:50])
+            self._first_checks -= bool(near.any())
         if any(fault in self._faults.active for fault in _FRAME_FAULTS):
             return False
         return self.terrain.add_points(depths, codes, sampler.rays, sampler.origin, pose) > 0
+
+    def _check_is_due(self, pose: Odometry) -> bool:
+        """A new camera is checked at once, and after that only from a new place.
+
+        A robot parked in front of a ramp would otherwise prove its own mount wrong.
+        """
+        if self._first_checks > 0 or self._checked_at is None:
+            return True
+        moved = math.dist(pose.position, self._checked_at.position) >= _METRES_BETWEEN_CHECKS
+        waited = abs(pose.stamp - self._checked_at.stamp) >= SECOND
+        return waited and (moved or bool(self._faults.active))
