@@ -127,7 +127,8 @@ class Inbox:
             if not (taken := subscription.handle.take_message(subscription.msg_type, True)):
                 return
             raw, info = taken
-            letters.append(Letter(info["received_timestamp"], name, typename, raw))
+            arrival = info["received_timestamp"] or info["source_timestamp"]  # Cyclone may give 0.
+            letters.append(Letter(arrival, name, typename, raw))
             sequence = info.get("publication_sequence_number") or 0
             if source.sequence and sequence > source.sequence + 1:
                 self.lost[name] += sequence - source.sequence - 1

@@ -177,7 +177,7 @@ def _choose_pixels(
 
     rows_so_far = np.floor(np.cumsum(1 / strides(0, 1), axis=0) + 1e-6)
     row_is_read = np.diff(rows_so_far, axis=0, prepend=-1) > 0
-    # Each row starts in the widest gap left by those above, so that a pole cannot stand between samples.
+    # Each row starts in the widest gap left by those above, so no pole stands between samples.
     across = strides(1, 0)
     first = (rows_so_far * _GOLDEN % 1 * across).astype(np.uint8)
     column_is_read = (np.arange(width) % _STRIP).astype(np.uint8) % per_pixel(across) == per_pixel(
