@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -107,10 +107,16 @@ class Inbox:
             if not self._wait_set.is_ready("subscription", index)
         }
         letters: list[Letter] = []
-        for name, each in live:
+        now = time.time_ns()
+        for position, (name, each) in enumerate(live):
             # Once a command is in hand, odometry that came since the wait ended counts too.
             if name not in idle or (letters and name == "odom"):
-                self._drain(name, each, letters)
+                for raw, arrival in self._drain(name, each):
+                    # Cyclone DDS gives zero or the time of taking; then the last input goes first.
+                    arrival = arrival if 0 < arrival < now else now + len(live) - position
+                    letters.append(
+                        Letter(arrival, name, each.link.typename if each.link else "", raw)
+                    )
         letters.sort(key=lambda letter: letter.arrival)
         return letters
 
@@ -121,14 +127,13 @@ class Inbox:
                 self._node.destroy_subscription(each.subscription)
         self.inputs = {}
 
-    def _drain(self, name: str, source: Input, letters: list[Letter]) -> None:
-        subscription, typename = source.subscription, source.link.typename if source.link else ""
+    def _drain(self, name: str, source: Input) -> Iterator[tuple[bytes, int]]:
+        subscription = source.subscription
         for _ in range(source.depth):
             if not (taken := subscription.handle.take_message(subscription.msg_type, True)):
                 return
             raw, info = taken
-            arrival = info["received_timestamp"] or info["source_timestamp"]  # Cyclone may give 0.
-            letters.append(Letter(arrival, name, typename, raw))
+            yield raw, info["received_timestamp"]
             sequence = info.get("publication_sequence_number") or 0
             if source.sequence and sequence > source.sequence + 1:
                 self.lost[name] += sequence - source.sequence - 1
