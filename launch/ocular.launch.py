@@ -15,7 +15,10 @@ from launch.actions import (
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-SHARE = Path(__file__).resolve().parents[1]
+from ocular_ros.folders import share_folder
+from ocular_ros.nodes.dds import profile_environment
+
+SHARE = share_folder()
 SWITCH = ["true", "false", "True", "False"]
 ARGUMENTS = {
     "sim": ("false", "true: the embedded simulator; isaac: Isaac Sim", [*SWITCH, "isaac"]),
@@ -62,12 +65,9 @@ def _processes(context: LaunchContext) -> list[Action]:
             **options,
         )
 
-    profiles = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-    actions: list[Action] = []
-    if not any(name in os.environ for name in profiles):
-        actions += [
-            SetEnvironmentVariable(name, str(SHARE / "config" / "fastdds.xml")) for name in profiles
-        ]
+    actions: list[Action] = [
+        SetEnvironmentVariable(*pair) for pair in profile_environment().items()
+    ]
     actions.append(node("ocular", "ocular_calibrator", overrides))
     if given["planner"].lower() == "true":
         # It needs time to brake to rest after Ctrl-C.

@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -88,6 +89,8 @@ def replay(
     require_ros()
     from ocular_ros.nodes import replay as player
 
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A shell starts background jobs deaf to SIGINT.
+        signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         player.replay(bag, rate, loop, wait, track, lambda warning: print(warning, file=sys.stderr))
 

@@ -20,14 +20,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from ocular_ros.errors import OcularError
-from ocular_ros.folders import share_folder
 from ocular_ros.messages.topics import Topic
+from ocular_ros.nodes.dds import profile_environment
 from ocular_ros.settings.file import rewrite_for_ros
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _HOUSEKEEPING_SECONDS = 0.1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
 class Runnable(Protocol):
@@ -49,10 +48,7 @@ class Runnable(Protocol):
 @contextmanager
 def ros_session(arguments: Sequence[str] = ()) -> Iterator[None]:
     """Initialise rclpy without its signal handlers, which would end a node before it can brake."""
-    if not any(name in os.environ for name in _PROFILE_VARIABLES):
-        os.environ.update(
-            dict.fromkeys(_PROFILE_VARIABLES, str(share_folder() / "config" / "fastdds.xml"))
-        )
+    os.environ.update(profile_environment())
     arguments = list(arguments)
     with TemporaryDirectory() as folder:
         for at in range(1, len(arguments)):
