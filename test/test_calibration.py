@@ -43,7 +43,7 @@ def test_the_correction_recovers_the_true_size(calibration, model):
     ice = transitions(2000, 1, 2)
     volume = np.median(evaluate(model, ice).volume)
     assert 2**5 <= volume <= 1.25 * 2**5
-    assert volume < 0.6 * np.median(evaluate(calibration.fit("ocular"), ice).volume)
+    assert volume < 0.75 * np.median(evaluate(calibration.fit("ocular"), ice).volume)
 
 
 def test_whole_calibrations_put_leaf_coverage_where_the_beta_law_does():

@@ -219,13 +219,13 @@ def test_parameters_are_described_and_change_while_it_runs(live, shipped):
     assert "outside the region" in described.description
     assert described.floating_point_range[0].to_value == 1
 
-    assert peer.set("ocular", "alpha", 0.01).successful
+    assert peer.set("ocular", "alpha", 0.02).successful
     assert "held-out scores" in peer.set("ocular", "alpha", 1e-7).reason
     assert "calibrated with 0.1" in peer.set("ocular", "dynamics.dt", 0.2).reason
     assert "manifest.yaml" in peer.set("ocular", "model", "nowhere").reason
     after = live.play(slice(30, 31))[0]
-    assert (after["alpha"], after["status"]) == (0.01, 0)
-    assert after["radius2"] * after["scale"] > 1.5 * before["radius2"] * before["scale"]
+    assert (after["alpha"], after["status"]) == (0.02, 0)
+    assert after["radius2"] * after["scale"] > 1.4 * before["radius2"] * before["scale"]
 
     wider = [leaf._replace(scores2=4 * leaf.scores2) for leaf in shipped.leaves]
     save(

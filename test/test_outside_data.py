@@ -139,8 +139,13 @@ def test_three_dialects_of_one_run_agree(data, rover):
     plain = extract(data / "rover/short_plain", settings).transitions
     for name, each in (("compressed", settings), ("isaac", by_table)):
         other = extract(data / f"rover/short_{name}", each).transitions
-        for column in ("twist", "action", "footprint", "outcome"):
+        for column in ("twist", "action", "outcome"):
             np.testing.assert_array_equal(getattr(other, column), getattr(plain, column))
+        # Rounding depth to millimetres moves a point across a cell's edge now and then.
+        assert np.mean(other.footprint == plain.footprint) > 0.999
+        ours, theirs = (evaluate(load(rover / "model"), each).gaussians for each in (other, plain))
+        np.testing.assert_array_equal(ours.mean, theirs.mean)
+        np.testing.assert_array_equal(ours.covariance, theirs.covariance)
 
 
 def test_the_live_node_gives_the_gaussians_of_evaluate(data, rover):
