@@ -51,7 +51,7 @@ def coverage_chart(intervals: Mapping[str, Interval], target: float) -> Picture:
         colour = RED if each.high < target else BLUE
         axes.plot([100 * each.low, 100 * each.high], [row, row], color=colour)
         axes.plot(100 * each.value, row, "o", color=colour)
-    axes.axvline(100 * target, color=GREY, linestyle="--")
+    axes.plot([100 * target] * 2, [-1, len(intervals)], color=GREY, linestyle="--")
     axes.set_yticks(range(len(intervals)), [name[:60] for name in intervals])
     axes.set(
         xlabel="coverage (%); the dashed line is the target", ylim=(len(intervals) - 0.5, -0.5)
