@@ -19,7 +19,6 @@ from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.session import ros_session
 from ocular_ros.sim.observed import ObservedRun
 
-NODES = ("simulator", "calibrator", "planner")
 _EXIT_SECONDS = 25
 
 
@@ -35,13 +34,13 @@ def isolate_from_robots() -> None:
 
 
 def node_command(name: str, arguments: Sequence[str] = ()) -> list[str]:
-    """The command line of one of `NODES`, which works in every kind of install."""
+    """The command line of a node, which works in every kind of install."""
     return [sys.executable, "-m", "ocular_ros.nodes", name, "--ros-args", *arguments]
 
 
 @contextmanager
 def running_nodes(
-    arguments: Sequence[str], names: Sequence[str] = NODES
+    arguments: Sequence[str], names: Sequence[str]
 ) -> Iterator[dict[str, "subprocess.Popen[bytes]"]]:
     """Start nodes, and stop them with SIGINT, last first, so that the planner can still brake."""
     processes = {}
@@ -60,9 +59,12 @@ def running_nodes(
 
 
 def watch(
-    run: ObservedRun, seconds: float, has_failed: Callable[[], object] = lambda: None
+    run: ObservedRun,
+    seconds: float,
+    has_failed: Callable[[], object] = lambda: None,
+    when_listening: Callable[[], object] | None = None,
 ) -> None:
-    """Follow the topics until the referee has an outcome.
+    """Follow the topics until the referee has an outcome; call back once both have been heard.
 
     Raises:
         OcularError: `has_failed` gave a reason, or `seconds` have passed.
@@ -85,6 +87,9 @@ def watch(
                 else:
                     message = cdr.decode(raw, typename)
                     run.add_gaussian(cdr.stamp_of(message), table_from(message))
+            if when_listening and all(each.sequence is not None for each in inputs.values()):
+                when_listening()
+                when_listening = None
         node.destroy_node()
 
 
@@ -92,14 +97,15 @@ def run_scenario(
     run: ObservedRun, arguments: Sequence[str], seconds: float = 300
 ) -> dict[str, int]:
     """Start the three nodes with ROS `arguments`, watch to the end, and return their exit codes."""
-    with running_nodes(arguments) as processes:
-        watch(
-            run,
-            seconds,
-            lambda: ", ".join(
-                f"the {name} has exited"
-                for name, each in processes.items()
-                if each.poll() is not None
-            ),
-        )
+    with running_nodes(arguments, ("simulator", "calibrator")) as processes:
+
+        def exited() -> str:
+            names = (name for name, each in processes.items() if each.poll() is not None)
+            return ", ".join(f"the {name} has exited" for name in names)
+
+        def start_planner() -> None:
+            """Only now, or the robot could set off before anyone is counting."""
+            processes["planner"] = subprocess.Popen(node_command("planner", arguments))
+
+        watch(run, seconds, exited, start_planner)
     return {name: process.returncode for name, process in processes.items()}
