@@ -176,20 +176,19 @@ def test_it_survives_whatever_a_robot_does_and_recovers_alone(live):
 def test_a_backlog_is_dropped_and_counted_and_the_newest_frame_wins(live):
     live.connect(cmd_accel=None)
     live.play(slice(2, 3), answered=False, cmd_accel=None)
+
+    def values():
+        report = live.peer.diagnostics.get("ocular: inputs")
+        return {each.key: each.value for each in report.values} if report else {}
+
+    live.peer.until(lambda: values().get("frames mapped") == "1")
     live.process.send_signal(signal.SIGSTOP)
     live.play(slice(3, 40), answered=False, cmd_accel=None)
     live.process.send_signal(signal.SIGCONT)
-
-    def values():
-        return {each.key: each.value for each in live.peer.diagnostics["ocular: inputs"].values}
-
-    live.peer.until(
-        lambda: (
-            "ocular: inputs" in live.peer.diagnostics
-            and any("overtaken" in key for key in values())
-        )
-    )
-    assert 1 <= int(values()["frames mapped"]) < 30
+    live.peer.until(lambda: any("overtaken" in key for key in values()))
+    # That report may date from the middle of the backlog, so wait for one that finds it over.
+    live.peer.until(lambda: {v for k, v in values().items() if "rate" in k} == {"0.0"})
+    assert 2 <= int(values()["frames mapped"]) < 30
     live.peer.offer({"cmd_accel": "geometry_msgs/msg/Accel"})
     assert live.play(slice(40, 41))["status"][0] != Status.STALE_IMAGES
 
