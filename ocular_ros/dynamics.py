@@ -8,6 +8,7 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.errors import OcularError
+from ocular_ros.readings import SECOND
 from ocular_ros.settings import DynamicsSettings
 
 PLANAR_STATE = ("x", "y", "yaw", "vx", "vy", "wz")
@@ -26,6 +27,11 @@ class Dynamics:
     B: Floats
     Q: Floats
     start_covariance: Floats
+
+    @property
+    def step(self) -> int:
+        """`dt` in the nanoseconds of stamps."""
+        return round(self.dt * SECOND)
 
     @property
     def command_input(self) -> str:

@@ -22,7 +22,6 @@ from ocular_ros.calibration.rollout import Stepper, advance, position_errors, st
 from ocular_ros.calibration.split import Split
 from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.dynamics import regressors
-from ocular_ros.readings import SECOND
 
 TUBE_STEPS = 15
 _MOST_WINDOWS = 6000
@@ -47,7 +46,7 @@ def window_errors(
     A window ends at a gap, at an unusable row and at the edge of its `group`. The ground under a
     predicted pose is taken from the nearest pose driven, since only those footprints were kept.
     """
-    after = _successors(data, usable, group, round(model.dynamics.dt * SECOND))
+    after = _successors(data, usable, group, model.dynamics.step)
     before = np.full(len(data), -1)
     before[after[after >= 0]] = np.flatnonzero(after >= 0)
     start: Ints = np.flatnonzero(usable)[::stride]

@@ -39,7 +39,7 @@ class Outputs:
         """Describe the following predictions by `model`, in the frames that `feed` has seen."""
         self._model, self._feed = model, feed
         self._fields, self._grades = gaussian_fields(model), terrain_grades(model)
-        self._step = round(model.dynamics.dt * SECOND)
+        self._step = model.dynamics.step
 
     def publish_tick(self, prediction: Prediction) -> None:
         """Publish one tick's Gaussian, whole and as Odometry."""

@@ -41,7 +41,7 @@ class PlannerNode(Node):  # type: ignore[misc]
         model = load(model_folder(settings.model))
         warm_up(model, settings)
         self._pilot, self._dynamics = Pilot(model, settings), model.dynamics
-        self._step = round(model.dynamics.dt * SECOND)
+        self._step = model.dynamics.step
         command = model.dynamics.command_input
         command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
         self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)

@@ -13,7 +13,6 @@ from ocular_ros.messages.motion import action_from
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.session import LATCHED, message_class
-from ocular_ros.readings import SECOND
 from ocular_ros.settings import Settings
 from ocular_ros.sim.body import LOCKSTEP_PATIENCE
 from ocular_ros.sim.bridge import latched_messages, step_messages
@@ -58,7 +57,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         period = self._model.dt / self._settings.speed
         self._due, self._answered = max(self._due + period, now + period / 2), False
         if self._action is None:
-            self._simulator.stamp += round(self._model.dt * SECOND)
+            self._simulator.stamp += self._model.step
         else:
             self._simulator.step(self._action)
         self._publish(step_messages(self._simulator), 10)

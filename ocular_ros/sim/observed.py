@@ -9,7 +9,7 @@ from ocular_ros.arrays import Array, Floats
 from ocular_ros.calibration.conformal import mahalanobis2
 from ocular_ros.dynamics import Dynamics, regressors
 from ocular_ros.messages.gaussians import columns_of
-from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.readings import Odometry
 from ocular_ros.sim.referee import Referee
 from ocular_ros.sim.world import World
 from ocular_ros.status import Status
@@ -35,7 +35,7 @@ class ObservedRun:
     def __init__(self, world: World, dynamics: Dynamics) -> None:
         self.world, self.referee = world, Referee(world)
         self.ticks: list[JudgedTick] = []
-        self._dynamics, self._step = dynamics, round(dynamics.dt * SECOND)
+        self._dynamics, self._step = dynamics, dynamics.step
         self._history = OdometryHistory(self._step)
         self._awaiting: dict[int, Array] = {}
         self._judged_at: int | None = None

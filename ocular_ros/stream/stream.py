@@ -64,7 +64,7 @@ class Stream:
         self.odometry: Odometry | None = None
         """The newest reading; None while the source sends nothing finite."""
         self._on_tick, self._on_transition = on_tick, on_transition
-        self._step = round(self.dynamics.dt * SECOND)
+        self._step = self.dynamics.step
         self._history = OdometryHistory(self._step)
         self._pending: dict[int, Tick] = {}
         self._command: tuple[int, Floats] | None = None
