@@ -11,7 +11,7 @@ from ocular_ros.bags.extract import extract
 from ocular_ros.bags.writer import write_bag
 from ocular_ros.messages.motion import build_command, build_odometry
 from ocular_ros.readings import SECOND
-from ocular_ros.sim.bridge import step_messages
+from ocular_ros.research.sim.bridge import step_messages
 
 _STEPS = 300
 

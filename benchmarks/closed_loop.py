@@ -3,13 +3,13 @@
 import numpy as np
 
 from benchmarks.common import ROBOT, ROOT
-from ocular_ros.calibration.evaluation import evaluate
-from ocular_ros.calibration.folder import load
-from ocular_ros.experiments.trial import run_trial
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
+from ocular_ros.model.evaluation import evaluate
+from ocular_ros.model.folder import load
 from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.observed import ObservedRun
+from ocular_ros.research.experiments.trial import run_trial
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.observed import ObservedRun
 
 
 def run() -> None:

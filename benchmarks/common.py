@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ocular_ros.api import Model, Transitions, fit
-from ocular_ros.sim.explorer import explore, gather
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.explorer import explore, gather
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot, Simulator
 
 ROOT = Path(__file__).resolve().parents[1]
 

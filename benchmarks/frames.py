@@ -12,8 +12,8 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.compressed import decompress_depth
 from ocular_ros.messages.feed import Feed
 from ocular_ros.readings import SECOND
+from ocular_ros.research.sim.world import CLASSES
 from ocular_ros.settings import ClassSettings
-from ocular_ros.sim.world import CLASSES
 from support import wire
 
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080))

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.common import ROBOT, compare, driving, fitted, side_by_side
 from benchmarks.plain import PlainPipeline
-from ocular_ros.calibration.tree import build_features, find_leaves
-from ocular_ros.dynamics import regressors
+from ocular_ros.conformal.tree import build_features, find_leaves
+from ocular_ros.motion.presets import regressors
 
 
 def run() -> None:

@@ -14,8 +14,8 @@ from rclpy.node import Node
 
 from benchmarks.bags import robot_messages
 from benchmarks.common import ROOT, compare, fitted
-from ocular_ros.calibration.folder import save
 from ocular_ros.messages import cdr
+from ocular_ros.model.folder import save
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.scenario import isolate_from_robots, node_command
 from ocular_ros.nodes.session import message_class, ros_session

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ocular_ros.api import Model
-from ocular_ros.perception.camera import pixel_rays
-from ocular_ros.sim.rig import CameraRig
+from ocular_ros.research.sim.rig import CameraRig
+from ocular_ros.terrain.camera import pixel_rays
 
 _CELLS, _RESOLUTION, _RANGE = 1600, 0.05, 6.0
 

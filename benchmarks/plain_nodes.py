@@ -17,7 +17,7 @@ from std_msgs.msg import String
 
 from benchmarks.common import ROBOT
 from benchmarks.plain import PlainPipeline
-from ocular_ros.sim.world import CLASSES
+from ocular_ros.research.sim.world import CLASSES
 
 
 class Echo(Node):

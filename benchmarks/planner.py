@@ -8,13 +8,13 @@ from pytorch_mppi import MPPI
 
 from benchmarks.common import ROBOT, compare, side_by_side
 from benchmarks.torch_planner import TorchProblem
-from ocular_ros.calibration.folder import load
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
+from ocular_ros.model.folder import load
 from ocular_ros.planning.costs import speed_limits
 from ocular_ros.planning.pilot import Pilot
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Simulator
 from ocular_ros.settings.planner import PlannerSettings
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Simulator
 from ocular_ros.stream import Stream
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from ocular_ros.messages import topics
+from ocular_ros.messages import interface
 from ocular_ros.messages.cdr import INPUT_TYPES
 from ocular_ros.settings.reference import allowed_values, setting_fields
 from ocular_ros.status import Status
@@ -16,7 +16,7 @@ def table(*rows: tuple[str, ...]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def topic_table(defined: dict[str, topics.Topic]) -> str:
+def topic_table(defined: dict[str, interface.Topic]) -> str:
     """Name, type and content."""
     rows = [
         (f"`{name}`", f"`{each.typename}`" + ", transient local" * each.latched, each.content)
@@ -26,7 +26,7 @@ def topic_table(defined: dict[str, topics.Topic]) -> str:
 
 
 inputs = {
-    FIELDS[f"topics.{name}"].default: topics.Topic(
+    FIELDS[f"topics.{name}"].default: interface.Topic(
         "` or `".join(types), FIELDS[f"topics.{name}"].description
     )
     for name, types in INPUT_TYPES.items()
@@ -47,11 +47,11 @@ print(f"""\
 node subscribes. Each subscription takes its type and QoS from the publisher, and an image input
 also finds its `/compressed` or `/compressedDepth` form.
 
-{topic_table(inputs | topics.CALIBRATOR_REQUESTS)}
+{topic_table(inputs | interface.CALIBRATOR_REQUESTS)}
 
 It publishes these and `/diagnostics`. Grids and markers are built only while subscribed.
 
-{topic_table(topics.CALIBRATOR_OUTPUTS)}
+{topic_table(interface.CALIBRATOR_OUTPUTS)}
 
 ### A row of Gaussians
 
@@ -79,11 +79,11 @@ A linear state with vx and vy but neither yaw nor wz is treated as the double in
 
 It takes `odom`, `ocular/gaussians`, `ocular/terrain` and either of these:
 
-{topic_table(topics.PLANNER_GOALS)}
+{topic_table(interface.PLANNER_GOALS)}
 
 It publishes `cmd_vel` or `cmd_accel`, `/diagnostics`, and:
 
-{topic_table(topics.PLANNER_OUTPUTS)}
+{topic_table(interface.PLANNER_OUTPUTS)}
 
 ## Launch arguments
 

@@ -5,11 +5,11 @@ import math
 import torch
 from pytorch_mppi import MPPI
 
-from ocular_ros.calibration.folder import load
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
+from ocular_ros.model.folder import load
 from ocular_ros.planning.rollouts import CalibratedRollouts
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot, Simulator
 from ocular_ros.stream import Stream
 
 GOAL = torch.tensor([-5.0, 0.0])

@@ -3,7 +3,7 @@
 from stage import mount_pose
 
 from ocular_ros.readings import Odometry
-from ocular_ros.sim.rig import BASE_FRAME, CAMERA_FRAME, ODOM_FRAME, CameraRig
+from ocular_ros.research.sim.rig import BASE_FRAME, CAMERA_FRAME, ODOM_FRAME, CameraRig
 
 GRAPH = "/RosBridge"
 CAMERA_INPUT = "render.inputs:cameraPrim"

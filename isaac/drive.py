@@ -6,8 +6,8 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.readings import Odometry
-from ocular_ros.sim.body import Body, Robot
-from ocular_ros.sim.world import World
+from ocular_ros.research.sim.body import Body, Robot
+from ocular_ros.research.sim.world import World
 
 FRAME_SECONDS = 1 / 60
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from locate import import_ocular_ros
 
 if TYPE_CHECKING:
-    from ocular_ros.sim.world import World
+    from ocular_ros.research.sim.world import World
 
 # Imports are late throughout: Isaac Sim's modules, and its pxr and rclpy, exist only once it runs.
 
@@ -34,7 +34,7 @@ def main() -> None:
         parser.error("--seed must not be negative")
     import_ocular_ros()
     from ocular_ros.errors import OcularError
-    from ocular_ros.sim.maps import world_named
+    from ocular_ros.research.sim.maps import world_named
 
     try:
         world = world_named(options.map)
@@ -50,7 +50,7 @@ def _export(world: "World", file: Path) -> None:
     from pxr import Tf, Usd
     from stage import build_stage
 
-    from ocular_ros.sim.body import Robot
+    from ocular_ros.research.sim.body import Robot
 
     stage = Usd.Stage.CreateInMemory()
     build_stage(stage, world, Robot.on_ice())

@@ -16,9 +16,9 @@ from isaacsim.core.simulation_manager import SimulationManager
 from ros_link import RosLink
 from stage import CAMERA, build_stage, place_base
 
-from ocular_ros.sim.body import Robot
-from ocular_ros.sim.rig import CameraRig
-from ocular_ros.sim.world import World
+from ocular_ros.research.sim.body import Robot
+from ocular_ros.research.sim.rig import CameraRig
+from ocular_ros.research.sim.world import World
 
 
 def play(app: SimulationApp, world: World, seed: int, should_stop: Callable[[], bool]) -> None:

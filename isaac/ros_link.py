@@ -11,9 +11,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
-from ocular_ros.sim.body import LOCKSTEP_PATIENCE
-from ocular_ros.sim.rig import ODOM_FRAME
-from ocular_ros.sim.world import World
+from ocular_ros.research.sim.body import LOCKSTEP_PATIENCE
+from ocular_ros.research.sim.rig import ODOM_FRAME
+from ocular_ros.research.sim.world import World
 
 
 class RosLink:

@@ -6,9 +6,9 @@ from itertools import pairwise, product
 import numpy as np
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdLux, UsdPhysics, UsdSemantics, UsdShade
 
-from ocular_ros.sim.body import Robot
-from ocular_ros.sim.rig import BASE_FRAME, CAMERA_FRAME, FAR_CLIP, CameraRig
-from ocular_ros.sim.world import (
+from ocular_ros.research.sim.body import Robot
+from ocular_ros.research.sim.rig import BASE_FRAME, CAMERA_FRAME, FAR_CLIP, CameraRig
+from ocular_ros.research.sim.world import (
     ASPHALT,
     BANK_HEIGHT,
     CLASSES,

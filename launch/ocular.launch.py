@@ -15,7 +15,7 @@ from launch.actions import (
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from ocular_ros.folders import share_folder
+from ocular_ros.installed import share_folder
 from ocular_ros.nodes.dds import profile_environment
 
 SHARE = share_folder()

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.calibration.conformal import mahalanobis2
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.monitor import Monitor
-from ocular_ros.calibration.regions import Prediction
+from ocular_ros.conformal.monitor import Monitor
+from ocular_ros.conformal.ranks import mahalanobis2
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import Prediction
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream, Tick, Transition
 

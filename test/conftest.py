@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from ocular_ros.calibration.folder import load
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
+from ocular_ros.model.folder import load
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 
 from ocular_ros.api import OcularError, Status, Transitions, evaluate, fit
-from ocular_ros.calibration.conformal import conformal_rank, mahalanobis2
-from ocular_ros.calibration.fit import Calibration
-from ocular_ros.calibration.grading import terrain_grades
-from ocular_ros.calibration.split import split_by_time
-from ocular_ros.calibration.tree import build_features, find_leaves
-from ocular_ros.dynamics import regressors
-from ocular_ros.perception.classes import FOREIGN
+from ocular_ros.conformal.ranks import conformal_rank, mahalanobis2
+from ocular_ros.conformal.tree import build_features, find_leaves
+from ocular_ros.model.fit import Calibration
+from ocular_ros.model.grading import terrain_grades
+from ocular_ros.model.split import split_by_time
+from ocular_ros.motion.presets import regressors
+from ocular_ros.terrain.classes import FOREIGN
 from support.synthetic import SETTINGS, transitions, uniform
 
 

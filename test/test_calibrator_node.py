@@ -13,11 +13,11 @@ from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 
-from ocular_ros.calibration.folder import save
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import columns_of, encode_table, table_from
 from ocular_ros.messages.grids import grid_from
+from ocular_ros.model.folder import save
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
 from ocular_ros.settings.file import save_settings

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ocular_ros.calibration.conformal import (
+from ocular_ros.conformal.ranks import (
     cautious_effect,
     conformal_rank,
     conformal_threshold,

@@ -18,7 +18,7 @@ from ocular_ros.messages.camera import build_camera_info, build_transform
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.motion import build_command, build_odometry
 from ocular_ros.readings import SECOND
-from ocular_ros.sim.maps import world_named
+from ocular_ros.research.sim.maps import world_named
 from ocular_ros.status import Status
 from ocular_ros.stream import Stream
 from support import scene, wire

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from ocular_ros.cli import app
 from ocular_ros.messages import cdr
-from ocular_ros.messages.topics import CALIBRATOR_OUTPUTS, PLANNER_OUTPUTS
+from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS, PLANNER_OUTPUTS
 from ocular_ros.settings.file import flatten, load_settings
 from ocular_ros.settings.reference import setting_fields
 from support.cli import ROOT, ocular

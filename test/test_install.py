@@ -15,11 +15,11 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
     options = ["--quiet", "--no-deps", "--ignore-installed", "--prefix", "prefix"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
     shutil.rmtree("source")
-    (package,) = Path("prefix").resolve().rglob("ocular_ros/folders.py")
+    (package,) = Path("prefix").resolve().rglob("ocular_ros/installed.py")
     environment = os.environ | {
         "PYTHONPATH": f"{package.parents[1]}:{os.environ.get('PYTHONPATH', '')}"
     }
-    script = "from ocular_ros.folders import share_folder; print(share_folder())"
+    script = "from ocular_ros.installed import share_folder; print(share_folder())"
     share = Path(
         subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip()
     )

@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ocular_ros.perception.camera import pixel_rays, rotation_matrix
-from ocular_ros.sim.body import LOCKSTEP_PATIENCE, Body, Robot
-from ocular_ros.sim.bridge import latched_messages, step_messages
-from ocular_ros.sim.maps import ROADS, with_gravel, world_named
-from ocular_ros.sim.simulator import Simulator
-from ocular_ros.sim.world import ASPHALT, BANK_HEIGHT, CLASSES, ICE, RASTER, SNOW
+from ocular_ros.research.sim.body import LOCKSTEP_PATIENCE, Body, Robot
+from ocular_ros.research.sim.bridge import latched_messages, step_messages
+from ocular_ros.research.sim.maps import ROADS, with_gravel, world_named
+from ocular_ros.research.sim.simulator import Simulator
+from ocular_ros.research.sim.world import ASPHALT, BANK_HEIGHT, CLASSES, ICE, RASTER, SNOW
+from ocular_ros.terrain.camera import pixel_rays, rotation_matrix
 
 ROOT = Path(__file__).resolve().parents[1]
 ROBOT = Robot.on_ice()
@@ -306,7 +306,7 @@ def test_the_script_takes_only_our_light_modules_from_its_install(tmp_path, scri
     (tmp_path / packages / "numpy.py").write_text("raise SystemExit('built for another Python')")
     probe = (
         "import sys, locate; locate.import_ocular_ros();"
-        "import bridge_graph, drive, stage, ocular_ros.sim.maps as maps;"
+        "import bridge_graph, drive, stage, ocular_ros.research.sim.maps as maps;"
         "robot = drive.Drive(maps.world_named('icySide'), drive.Robot.on_ice(), 0);"
         "robot.command(drive.np.ones(2)); robot.advance(); print(maps.__file__, *sys.modules)"
     )

@@ -11,9 +11,9 @@ from ocular_ros.calibrator import Calibrator
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
 from ocular_ros.readings import SECOND
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.recording import record
-from ocular_ros.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.recording import record
+from ocular_ros.research.sim.simulator import Robot, Simulator
 from support.cli import ROOT, ocular
 
 

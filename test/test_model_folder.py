@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 from ocular_ros.api import OcularError, evaluate, fit, load, save
-from ocular_ros.calibration.safe_pickle import load_plain
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
+from ocular_ros.model.safe_pickle import load_plain
 from support.synthetic import SETTINGS, transitions
 
 
@@ -64,7 +64,7 @@ def test_not_even_force_replaces_another_kind_of_folder(shipped):
 def test_killing_a_save_at_any_file_operation_leaves_a_whole_model(folder):
     script = """
 import os, sys
-from ocular_ros.calibration.folder import load, save
+from ocular_ros.model.folder import load, save
 model, seen = load("model").at(0.2), set()
 for fatal in range(1, 500):
     if not (child := os.fork()):

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from ocular_ros.calibration.conformal import region_radius2
-from ocular_ros.calibration.monitor import Monitor
 from ocular_ros.calibrator import Calibrator
-from ocular_ros.sim.explorer import explore
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.physics import ICY, Physics, Surface
-from ocular_ros.sim.simulator import Robot, Simulator
-from ocular_ros.sim.world import ASPHALT
+from ocular_ros.conformal.monitor import Monitor
+from ocular_ros.conformal.ranks import region_radius2
+from ocular_ros.research.sim.explorer import explore
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.physics import ICY, Physics, Surface
+from ocular_ros.research.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.world import ASPHALT
 from ocular_ros.status import Status
 
 CHANGES = {

@@ -11,8 +11,8 @@ import pytest
 
 from ocular_ros.api import Settings, Transitions, evaluate, fit, load
 from ocular_ros.bags.extract import extract, extract_all
-from ocular_ros.calibration.conformal import mahalanobis2
-from ocular_ros.calibration.monitor import Monitor
+from ocular_ros.conformal.monitor import Monitor
+from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.messages import cdr
 from ocular_ros.readings import DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import ClassSettings

@@ -5,19 +5,19 @@ import numpy as np
 import pytest
 
 from ocular_ros.api import OcularError, Transitions, fit
-from ocular_ros.calibration.fit import Calibration
-from ocular_ros.dynamics import regressors
-from ocular_ros.experiments.trial import run_trial
-from ocular_ros.perception.footprint import crop_footprints
-from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.model.fit import Calibration
+from ocular_ros.motion.presets import regressors
 from ocular_ros.planning.pilot import Pilot
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
+from ocular_ros.research.experiments.trial import run_trial
+from ocular_ros.research.sim.explorer import gather
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot
+from ocular_ros.research.sim.world import ASPHALT, CLASSES, ICE, SNOW
 from ocular_ros.settings import ClassSettings
-from ocular_ros.sim.explorer import gather
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot
-from ocular_ros.sim.world import ASPHALT, CLASSES, ICE, SNOW
+from ocular_ros.terrain.footprint import crop_footprints
+from ocular_ros.terrain.map import Grid
 
 POINT, UNICYCLE = Robot.on_ice(), Robot.on_ice("unicycle")
 PRACTICE = world_named("practice")

@@ -1,12 +1,12 @@
 import json
 
 from ocular_ros.api import fit, save
-from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.messages import cdr
+from ocular_ros.model.transitions import Transitions
 from ocular_ros.nodes.scenario import run_scenario
-from ocular_ros.sim.explorer import gather
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot
+from ocular_ros.research.sim.explorer import gather
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot
 from support import scenario
 from support.cli import SIMULATOR_SETTINGS
 from support.ros import node_process, peer_session

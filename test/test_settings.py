@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ocular_ros.dynamics import build_dynamics
 from ocular_ros.errors import OcularError
+from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import DynamicsSettings, Settings
 from ocular_ros.settings.file import load_settings, save_settings
 

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ocular_ros.calibration.conformal import mahalanobis2
-from ocular_ros.calibration.evaluation import evaluate
-from ocular_ros.experiments.coverage import truth_of
-from ocular_ros.experiments.oracle import oracle_model
-from ocular_ros.experiments.suites import SUITES
-from ocular_ros.perception.camera import pixel_rays
-from ocular_ros.sim.maps import ROADS, world_named
-from ocular_ros.sim.referee import Referee
-from ocular_ros.sim.simulator import Robot, Simulator
-from ocular_ros.sim.world import ASPHALT, ICE
+from ocular_ros.conformal.ranks import mahalanobis2
+from ocular_ros.model.evaluation import evaluate
+from ocular_ros.research.experiments.coverage import truth_of
+from ocular_ros.research.experiments.oracle import oracle_model
+from ocular_ros.research.experiments.suites import SUITES
+from ocular_ros.research.sim.maps import ROADS, world_named
+from ocular_ros.research.sim.referee import Referee
+from ocular_ros.research.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.world import ASPHALT, ICE
+from ocular_ros.terrain.camera import pixel_rays
 
 ROBOT = Robot.on_ice()
 

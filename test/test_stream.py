@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from ocular_ros.perception.camera import mount_matrix, pixel_rays
 from ocular_ros.readings import SECOND, DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.status import Status
 from ocular_ros.stream import Stream
+from ocular_ros.terrain.camera import mount_matrix, pixel_rays
 
 MS = SECOND // 1000
 ROAD, ICE, WALL = 1, 2, 3

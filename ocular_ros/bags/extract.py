@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from ocular_ros.bags.input_choice import find_topics
 from ocular_ros.bags.reader import Bag
-from ocular_ros.bags.topics import find_topics
-from ocular_ros.calibration.transitions import Transitions
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.feed import Feed
+from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Recorder, Stream
 

@@ -7,18 +7,18 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ocular_ros.bags.extract import Extraction, read_bag
+from ocular_ros.bags.input_choice import find_topics
 from ocular_ros.bags.reader import Bag
-from ocular_ros.bags.topics import find_topics
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.camera import label_table_from
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.images import mask_from
-from ocular_ros.perception.camera import FORWARD_FROM_OPTICAL
-from ocular_ros.perception.classes import UNLABELLED
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import flatten, parse_settings
 from ocular_ros.settings.robot import MAX_CLASSES
+from ocular_ros.terrain.camera import FORWARD_FROM_OPTICAL
+from ocular_ros.terrain.classes import UNLABELLED
 
 _MASKS_READ = 300
 _LEAST_SHARE_OF_A_FRAME = 0.02

@@ -98,7 +98,7 @@ def replay(
 def _print_findings(found: "Survey") -> None:
     import numpy as np
 
-    from ocular_ros.calibration.novelty import KnownGround
+    from ocular_ros.model.novelty import KnownGround
 
     settings, data, stream = found.settings, found.extraction.transitions, found.feed.stream
     camera, names, seen = (

@@ -17,7 +17,7 @@ from ocular_ros.cli.terminal import (
 from ocular_ros.errors import OcularError
 
 if TYPE_CHECKING:
-    from ocular_ros.calibration.transitions import Transitions
+    from ocular_ros.model.transitions import Transitions
     from ocular_ros.settings import Settings
 
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bag folders or storage files.")]
@@ -41,9 +41,9 @@ def calibrate(
     scheduler: Scheduler = None,
 ) -> None:
     """Calibrate a model from bags, and write its folder and report."""
-    from ocular_ros.calibration import evaluation, folder
-    from ocular_ros.calibration.fit import Calibration
-    from ocular_ros.calibration.methods import method_named
+    from ocular_ros.model import evaluation, folder
+    from ocular_ros.model.fit import Calibration
+    from ocular_ros.model.methods import method_named
     from ocular_ros.report.evaluation import (
         CoverageBreakdown,
         data_needs,
@@ -100,7 +100,7 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> None:
     """Measure the coverage and volume of a model as stored, with no adaptation."""
-    from ocular_ros.calibration import evaluation, folder
+    from ocular_ros.model import evaluation, folder
     from ocular_ros.report.evaluation import CoverageBreakdown, evaluation_page
     from ocular_ros.report.page import check_report_path
     from ocular_ros.settings import Settings
@@ -123,7 +123,7 @@ def _read(
     bags: list[Path], settings: "Settings", scheduler: str | None
 ) -> tuple["Transitions", Counter[str]]:
     from ocular_ros.bags.extract import extract_all
-    from ocular_ros.calibration.transitions import Transitions
+    from ocular_ros.model.transitions import Transitions
 
     with progress_bar("Reading bags", len(bags)) as advance:
         extractions = extract_all(bags, settings, advance, scheduler)

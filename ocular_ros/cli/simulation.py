@@ -51,13 +51,13 @@ def demo(
     from ocular_ros.nodes.main import require_ros
 
     require_ros()
-    from ocular_ros.folders import share_folder
+    from ocular_ros.installed import share_folder
     from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
     from ocular_ros.report.page import check_report_path
-    from ocular_ros.report.runs import SHORT_RUN_NOTE, coverage_rows, demo_page
-    from ocular_ros.sim.maps import world_named
-    from ocular_ros.sim.observed import ObservedRun
-    from ocular_ros.sim.simulator import Robot
+    from ocular_ros.research.reports.runs import SHORT_RUN_NOTE, coverage_rows, demo_page
+    from ocular_ros.research.sim.maps import world_named
+    from ocular_ros.research.sim.observed import ObservedRun
+    from ocular_ros.research.sim.simulator import Robot
 
     check_report_path(report)
     run = ObservedRun(world_named(map_name), Robot.on_ice().physics.model)
@@ -89,9 +89,9 @@ def simulate(
 ) -> None:
     """Record simulated random driving as a bag, in Isaac Sim's dialect."""
     from ocular_ros.bags.writer import write_bag
-    from ocular_ros.sim.maps import world_named
-    from ocular_ros.sim.recording import record
-    from ocular_ros.sim.simulator import Robot, Simulator
+    from ocular_ros.research.sim.maps import world_named
+    from ocular_ros.research.sim.recording import record
+    from ocular_ros.research.sim.simulator import Robot, Simulator
 
     simulator = Simulator(world_named(map_name), Robot.on_ice(robot.value), seed)
     steps = round(duration / simulator.robot.physics.model.dt)
@@ -111,9 +111,9 @@ def coverage(
     report: ReportOption = DEFAULT_REPORT,
 ) -> None:
     """Coverage and volume of every method, with each map held out in turn."""
-    from ocular_ros.experiments.coverage import reproduce_coverage
-    from ocular_ros.experiments.suites import SUITES, suite_named
-    from ocular_ros.report.reproduction import coverage_page, coverage_table
+    from ocular_ros.research.experiments.coverage import reproduce_coverage
+    from ocular_ros.research.experiments.suites import SUITES, suite_named
+    from ocular_ros.research.reports.reproduction import coverage_page, coverage_table
 
     _check_outputs(report, json_file)
     rows = reproduce_coverage(suite_named(suite, SUITES), seeds, steps, tests, track)
@@ -136,10 +136,10 @@ def planning(
     report: ReportOption = DEFAULT_REPORT,
 ) -> None:
     """Success and steps of one planner on every method's regions."""
-    from ocular_ros.experiments.planning import drive_random_roads, reproduce_planning
-    from ocular_ros.experiments.suites import suite_named
-    from ocular_ros.report.reproduction import planning_page, planning_table, tube_table
-    from ocular_ros.report.runs import side_by_side
+    from ocular_ros.research.experiments.planning import drive_random_roads, reproduce_planning
+    from ocular_ros.research.experiments.suites import suite_named
+    from ocular_ros.research.reports.reproduction import planning_page, planning_table, tube_table
+    from ocular_ros.research.reports.runs import side_by_side
 
     _check_outputs(report, json_file)
     if suite == "random":

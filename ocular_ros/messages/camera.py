@@ -11,8 +11,8 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import CAMERA_INFO, TF, build
-from ocular_ros.perception.camera import rotation_matrix
 from ocular_ros.readings import LARGEST_VALUE, SECOND, Intrinsics, LabelTable
+from ocular_ros.terrain.camera import rotation_matrix
 
 MAX_LABEL_BYTES = 1 << 20
 MAX_LABELS = 4096

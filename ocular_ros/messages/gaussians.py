@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from ocular_ros.arrays import Array, Floats, Ints
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.regions import Prediction
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.motion import ODOMETRY_NUMBERS, build_odometry
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import Prediction
 from ocular_ros.readings import LARGEST_VALUE, SECOND, Odometry
 
 MAX_CANDIDATES = 50_000

@@ -8,9 +8,9 @@ import numpy as np
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.motion import build_pose
-from ocular_ros.perception.terrain_map import Grid
 from ocular_ros.readings import Odometry
 from ocular_ros.settings.robot import MAX_MAP_CELLS
+from ocular_ros.terrain.map import Grid
 
 
 def encode_grid(grid: Grid, stamp: int, frame: str) -> bytes:

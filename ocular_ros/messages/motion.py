@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.dynamics import Dynamics
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
+from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import SECOND, Odometry
 
 ODOMETRY_NUMBERS = 7 + 36 + 6 + 36

@@ -4,16 +4,16 @@ import time
 
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from ocular_ros.calibration.folder import load
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.regions import Prediction
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.errors import OcularError
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import candidates_from
-from ocular_ros.messages.topics import CALIBRATOR_REQUESTS
+from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
+from ocular_ros.model.folder import load
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import Prediction
 from ocular_ros.nodes.displays import ERROR, WARN, Diagnostics, Report
 from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.inbox import Inbox, Input, Letter

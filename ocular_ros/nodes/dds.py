@@ -3,7 +3,7 @@
 import os
 from importlib.metadata import version
 
-from ocular_ros.folders import share_folder
+from ocular_ros.installed import share_folder
 
 _OLD_VARIABLE, _NEW_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 _RCLPY_OF_JAZZY = 7

@@ -3,10 +3,6 @@
 import numpy as np
 from rclpy.node import Node
 
-from ocular_ros.calibration.grading import terrain_grades
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.regions import Prediction
-from ocular_ros.dynamics import regressors
 from ocular_ros.ellipses import ellipse
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import (
@@ -16,7 +12,11 @@ from ocular_ros.messages.gaussians import (
     gaussian_rows,
 )
 from ocular_ros.messages.grids import encode_grid
-from ocular_ros.messages.topics import CALIBRATOR_OUTPUTS
+from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS
+from ocular_ros.model.grading import terrain_grades
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import Prediction
+from ocular_ros.motion.presets import regressors
 from ocular_ros.nodes.displays import GREEN, GREY, ORANGE, outline_markers
 from ocular_ros.nodes.session import advertise
 from ocular_ros.readings import SECOND

@@ -8,25 +8,25 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 
 from ocular_ros.arrays import Floats
-from ocular_ros.calibration.folder import load
 from ocular_ros.ellipses import ellipse
 from ocular_ros.errors import OcularError
-from ocular_ros.folders import model_folder
+from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.grids import grid_from
+from ocular_ros.messages.interface import PLANNER_GOALS, PLANNER_OUTPUTS
 from ocular_ros.messages.motion import OdometryReader, build_command, build_path, goals_from
-from ocular_ros.messages.topics import PLANNER_GOALS, PLANNER_OUTPUTS
+from ocular_ros.model.folder import load
 from ocular_ros.nodes.displays import GREEN, OK, WARN, Diagnostics, Report, outline_markers
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.session import advertise, message_class
-from ocular_ros.perception.terrain_map import Grid
 from ocular_ros.planning.pilot import Decision, Pilot, warm_up
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.status import Status
 from ocular_ros.stream.odometry import Break, OdometryHistory
+from ocular_ros.terrain.map import Grid
 
 _LONGEST_STOP_SECONDS = 15.0
 _OTHER_GROUPS = ("monitor", "camera", "simulator", "autostart", "command_timeout")

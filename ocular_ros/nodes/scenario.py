@@ -17,7 +17,7 @@ from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.motion import OdometryReader
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.session import ros_session
-from ocular_ros.sim.observed import ObservedRun
+from ocular_ros.research.sim.observed import ObservedRun
 
 _EXIT_SECONDS = 25
 

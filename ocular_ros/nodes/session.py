@@ -20,7 +20,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.topics import Topic
+from ocular_ros.messages.interface import Topic
 from ocular_ros.nodes.dds import profile_environment
 from ocular_ros.settings.file import rewrite_for_ros
 

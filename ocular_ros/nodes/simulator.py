@@ -13,11 +13,11 @@ from ocular_ros.messages.motion import action_from
 from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.session import LATCHED, message_class
+from ocular_ros.research.sim.body import LOCKSTEP_PATIENCE
+from ocular_ros.research.sim.bridge import latched_messages, step_messages
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot, Simulator
 from ocular_ros.settings import Settings
-from ocular_ros.sim.body import LOCKSTEP_PATIENCE
-from ocular_ros.sim.bridge import latched_messages, step_messages
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot, Simulator
 
 _OTHER_GROUPS = tuple(set(Settings.model_fields) - {"simulator", "dynamics"})
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.regions import Prediction
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.messages.compressed import compile_decoders
 from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
-from ocular_ros.perception.camera import mount_matrix
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import Prediction
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.camera import mount_matrix
 
 
 def warm_up(model: Model, settings: Settings) -> None:

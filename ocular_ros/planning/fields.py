@@ -8,7 +8,7 @@ import numpy as np
 
 from ocular_ros.arrays import Bools, Floats
 from ocular_ros.compiled import compiled
-from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.terrain.map import Grid
 
 _SLOWNESS_IN_OBSTACLES = 200.0
 _SWEEPS = 3

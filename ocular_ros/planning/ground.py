@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
-from ocular_ros.calibration.model import Model, Places
 from ocular_ros.compiled import compiled
-from ocular_ros.perception.classes import UNKNOWN, obstacle_codes
-from ocular_ros.perception.footprint import crop_footprints
-from ocular_ros.perception.terrain_map import Grid, roll
+from ocular_ros.model.model import Model, Places
+from ocular_ros.terrain.classes import UNKNOWN, obstacle_codes
+from ocular_ros.terrain.footprint import crop_footprints
+from ocular_ros.terrain.map import Grid, roll
 
 _REFRESHED_EACH_UPDATE = 128
 _URGENCY_OF_AGE = 0.1

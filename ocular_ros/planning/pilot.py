@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.calibration.model import Model
 from ocular_ros.errors import OcularError
-from ocular_ros.perception.classes import obstacle_codes
-from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.model.model import Model
 from ocular_ros.planning.costs import Scene
 from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
 from ocular_ros.planning.mppi import Mppi, Plan
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.classes import obstacle_codes
+from ocular_ros.terrain.map import Grid
 
 Point = tuple[float, float]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.rollout import Stepper, advance, states_of
-from ocular_ros.calibration.tube import tube_thresholds2
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
-from ocular_ros.perception.terrain_map import Grid
+from ocular_ros.model.model import Model
+from ocular_ros.model.stepping import Stepper, advance, states_of
+from ocular_ros.model.tube import tube_thresholds2
 from ocular_ros.planning.ground import Ground
 from ocular_ros.readings import Odometry
+from ocular_ros.terrain.map import Grid
 
 _BRAKING_SHARE = 0.5
 """Of the speed, shed in one step when braking gently; more would ring with a delayed command."""

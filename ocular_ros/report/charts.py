@@ -11,8 +11,8 @@ from matplotlib.image import imsave
 from matplotlib.patches import Patch
 
 from ocular_ros.arrays import Array, ClassCodes, Floats
-from ocular_ros.perception.classes import FOREIGN, UNKNOWN
 from ocular_ros.report.page import Picture
+from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
 
 BLUE, RED, GREY = "#2563b0", "#b3261e", "#8a93a3"
 # A class or a bag may have a dollar sign in its name.

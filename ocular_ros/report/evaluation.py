@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ocular_ros.arrays import Bools, ClassCodes
-from ocular_ros.calibration.conformal import conformal_rank, design_effect
-from ocular_ros.calibration.evaluation import Evaluation, evaluate
-from ocular_ros.calibration.model import Model
-from ocular_ros.calibration.regions import EDGE
-from ocular_ros.calibration.split import split_by_time
-from ocular_ros.calibration.tree import motion_axes
+from ocular_ros.conformal.ranks import conformal_rank, design_effect
 from ocular_ros.errors import OcularError
+from ocular_ros.model.evaluation import Evaluation, evaluate
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import EDGE
+from ocular_ros.model.split import split_by_time
+from ocular_ros.motion.axes import motion_axes
 from ocular_ros.report import charts
 from ocular_ros.report.charts import Interval
 from ocular_ros.report.page import Page, Picture, Section

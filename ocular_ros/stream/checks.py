@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ocular_ros.arrays import Bools, ClassCodes, Floats
-from ocular_ros.perception.camera import PixelSampler
-from ocular_ros.perception.classes import FOREIGN, UNKNOWN
-from ocular_ros.perception.terrain_map import GROUND_BAND
 from ocular_ros.readings import LARGEST_VALUE, SECOND, Odometry
 from ocular_ros.stream.faults import Faults
+from ocular_ros.terrain.camera import PixelSampler
+from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
+from ocular_ros.terrain.map import GROUND_BAND
 
 _POINTS_CHECKED = 400
 _STEEPEST_GROUND = math.radians(6)

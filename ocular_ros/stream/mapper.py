@@ -6,14 +6,14 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
-from ocular_ros.perception.camera import PixelSampler, mount_matrix
-from ocular_ros.perception.classes import FOREIGN, ClassLookup, obstacle_codes
-from ocular_ros.perception.terrain_map import GROUND_BAND, TerrainMap
 from ocular_ros.readings import SECOND, Intrinsics, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.stream.checks import check_frame
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
+from ocular_ros.terrain.camera import PixelSampler, mount_matrix
+from ocular_ros.terrain.classes import FOREIGN, ClassLookup, obstacle_codes
+from ocular_ros.terrain.map import GROUND_BAND, TerrainMap
 
 _FRAME_FAULTS = ("depth unit", "mount")
 _FIRST_FRAMES_CHECKED = 3

@@ -4,8 +4,8 @@ from array import array
 
 import numpy as np
 
-from ocular_ros.calibration.transitions import Transitions
-from ocular_ros.dynamics import build_dynamics
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import Settings
 from ocular_ros.stream.stream import Transition
 

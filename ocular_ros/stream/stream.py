@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import ClassCodes, Floats
-from ocular_ros.dynamics import build_dynamics
 from ocular_ros.errors import OcularError
-from ocular_ros.perception.footprint import crop_footprints
+from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.status import Status
@@ -19,6 +18,7 @@ from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import STALE_AFTER, FramePairer
 from ocular_ros.stream.mapper import Mapper
 from ocular_ros.stream.odometry import Break, OdometryHistory
+from ocular_ros.terrain.footprint import crop_footprints
 
 _MOTION_FAULTS = ("twist", "commands")
 _RESPONSE_WINDOW = 2 * SECOND

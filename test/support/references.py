@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from ocular_ros.api import Transitions
-from ocular_ros.calibration.conformal import conformal_threshold, mahalanobis2
+from ocular_ros.conformal.ranks import conformal_threshold, mahalanobis2
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.stream import Recorder, Stream
 

@@ -1,9 +1,9 @@
 """The scenario that the subprocess test and the launch test share."""
 
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.observed import ObservedRun
-from ocular_ros.sim.simulator import Robot
-from ocular_ros.sim.world import ASPHALT, ICE
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.observed import ObservedRun
+from ocular_ros.research.sim.simulator import Robot
+from ocular_ros.research.sim.world import ASPHALT, ICE
 
 
 def new_run(model="double_integrator"):

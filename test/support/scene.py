@@ -10,10 +10,10 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.camera import build_camera_info
 from ocular_ros.messages.motion import build_command, build_odometry
 from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.world import CLASSES
 from ocular_ros.settings.file import parse_settings
-from ocular_ros.sim.maps import world_named
-from ocular_ros.sim.simulator import Robot, Simulator
-from ocular_ros.sim.world import CLASSES
 from support import wire
 
 ROBOT = Robot.on_ice()

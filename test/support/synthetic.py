@@ -3,7 +3,7 @@
 import numpy as np
 
 from ocular_ros.api import Settings, Transitions
-from ocular_ros.dynamics import build_dynamics, regressors
+from ocular_ros.motion.presets import build_dynamics, regressors
 
 SETTINGS = Settings(dynamics={"model": "unicycle"}, classes={"names": ["road", "ice", "mud"]})
 DYNAMICS = build_dynamics(SETTINGS.dynamics)

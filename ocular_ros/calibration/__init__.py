@@ -1,1 +1,0 @@
-"""Local conformal calibration: from transitions to a model that predicts calibrated Gaussians."""

@@ -1,0 +1,78 @@
+"""The Gaussian of one leaf, fitted to its partition rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.conformal.ranks import mahalanobis2
+
+_UNCAPPED_SHARE = 0.99
+_RIDGE_ROWS = 0.1
+_DIAGONAL_ROWS = 2.0
+_FLOOR = 1e-6
+
+
+class LeafGaussian(NamedTuple):
+    """Residuals are about `correction` @ regressors, and scatter around that by `covariance`."""
+
+    correction: Floats
+    """d x (4 + m)."""
+    covariance: Floats
+
+    def scores2(self, regressors: Floats, residual: Floats) -> Floats:
+        """Squared Mahalanobis distances (N) of residuals."""
+        return mahalanobis2(residual - regressors @ self.correction.T, self.covariance)
+
+    def log_volumes(self, regressors: Floats, residual: Floats) -> Floats:
+        """The log volume of the smallest region that holds each residual, less a constant."""
+        log_radii2 = np.log(self.scores2(regressors, residual) + 1e-12)
+        return np.asarray(
+            (np.linalg.slogdet(self.covariance)[1] + residual.shape[1] * log_radii2) / 2
+        )
+
+
+class LeafFitter:
+    """Fits leaves. Without `corrects` only the size of the model's own Gaussian is fitted."""
+
+    def __init__(
+        self, regressors: Floats, residual: Floats, nominal: Floats, corrects: bool
+    ) -> None:
+        self.corrects = corrects
+        self._nominal = nominal
+        spread = regressors.var(axis=0)
+        # A regressor that never varies gets no weight; the last one is the constant.
+        self._ridge = np.diag(
+            np.append(np.where(spread > 1e-12, _RIDGE_ROWS * spread, 1e6)[:-1], 0)
+        )
+        # No direction collapses, even where odometry repeats a value exactly.
+        self._floor = np.diag(_FLOOR * (residual.var(axis=0) + _FLOOR * np.diag(nominal)))
+        self._prior: Floats = np.zeros((residual.shape[1], regressors.shape[1]))
+        self.overall = self.fit(regressors, residual)
+        self._prior = self.overall.correction
+
+    def fit(self, regressors: Floats, residual: Floats) -> LeafGaussian:
+        """Least squares, twice: the second time the worst 1% of rows count no more than the next.
+
+        Stronger down-weighting fits the bulk but collapses the axes along which the misses lie.
+        """
+        first = self._weighted_fit(regressors, residual, np.ones(len(residual)))
+        scores2 = first.scores2(regressors, residual) + 1e-12
+        weights = np.minimum(np.quantile(scores2, _UNCAPPED_SHARE) / scores2, 1)
+        return self._weighted_fit(regressors, residual, weights)
+
+    def _weighted_fit(self, regressors: Floats, residual: Floats, weights: Floats) -> LeafGaussian:
+        count, states = residual.shape
+        if not self.corrects:
+            size = weights @ mahalanobis2(residual, self._nominal) / (states * count)
+            return LeafGaussian(self._prior, max(size, _FLOOR**2) * self._nominal)
+        # The correction is shrunk towards the fit to all rows, and the shape towards its diagonal.
+        weighted = regressors.T * weights
+        correction = np.linalg.solve(
+            weighted @ regressors + self._ridge, weighted @ residual + self._ridge @ self._prior.T
+        ).T
+        error = residual - regressors @ correction.T
+        scatter = (error.T * weights) @ error / count
+        kept = count / (count + _DIAGONAL_ROWS)
+        covariance = kept * scatter + (1 - kept) * np.diag(np.diag(scatter)) + self._floor
+        return LeafGaussian(correction, covariance)

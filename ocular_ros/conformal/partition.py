@@ -1,0 +1,175 @@
+"""Grows the regression tree, then prunes it to the size that the data supports."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.conformal.leaf_gaussian import LeafFitter, LeafGaussian
+from ocular_ros.conformal.ranks import (
+    cautious_effect,
+    conformal_rank,
+    design_effect,
+    scores_needed,
+    whitened,
+)
+from ocular_ros.conformal.tree import Tree
+
+_MOST_LEAVES = 48
+_MOST_ROWS_GROWN_ON = 20_000
+_FOLDS = 3
+_LUCKY_GAIN = 10.0
+"""About the summed log volume that the best of many useless splits seems to save."""
+_TERRAIN_WEIGHT = 100.0
+
+
+class PartitionRows(NamedTuple):
+    """The partition set."""
+
+    features: Floats
+    regressors: Floats
+    residual: Floats
+    block: Ints
+    terrain: Ints
+    """As `Leaf.terrain`, for each row."""
+
+
+class FittedLeaf(NamedTuple):
+    """A node of the grown tree, as a leaf."""
+
+    node: int
+    gaussian: LeafGaussian
+    seen_effect: float
+    design_effect: float
+    terrain: int
+
+
+class Partition(NamedTuple):
+    """A pruned tree, and the estimator that it was cut from."""
+
+    estimator: DecisionTreeRegressor
+    tree: Tree
+    leaves: list[FittedLeaf]
+
+
+def smallest_leaf(alpha: float, confidence: float) -> int:
+    """The fewest partition rows that a leaf's Gaussian is fitted to."""
+    return max(2 * scores_needed(alpha / 2, confidence), 50)
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """Learns from the partition set. Of the held-out set it sees features only, never outcomes."""
+
+    rows: PartitionRows
+    held_out_features: Floats
+    fitter: LeafFitter
+    alpha: float
+    confidence: float
+
+    def best(self, seed: int) -> Partition:
+        """Grow a tree on each candidate target, prune each, and keep the one of least volume."""
+        candidates = [self._prune(self._grow(each, seed)) for each in self._targets()]
+        return min(candidates, key=lambda candidate: candidate[0])[1]
+
+    def single_leaf(self) -> Partition:
+        """The partition that does not split."""
+        root = DecisionTreeRegressor().fit(self.rows.features[:1], [0.0])
+        return self._prune(root)[1]
+
+    def _targets(self) -> Iterator[Floats]:
+        rows, overall = self.rows, self.fitter.overall
+        error = whitened(rows.residual - rows.regressors @ overall.correction.T, overall.covariance)
+        score = np.linalg.norm(error, axis=1, keepdims=True)
+        if not self.fitter.corrects:
+            yield np.minimum(score, np.quantile(score, 0.99)) / (score.mean() + 1e-12)
+            return
+        yield np.log(score**2 + 1e-3)
+        # The mean of error x regressor is the slope that the overall fit misses, so this tree
+        # also splits where the dynamics differ, not only where their noise does.
+        varying = rows.regressors[:, :-1]
+        spread = np.cov(varying.T) + 1e-9 * np.eye(varying.shape[1])
+        standard = np.c_[whitened(varying - varying.mean(axis=0), spread), np.ones(len(error))]
+        slopes = _unit(error)[:, :, None] * _unit(standard)[:, None]
+        yield np.c_[3.5 * slopes.reshape(len(error), -1), np.log(error**2 + 0.05)]
+
+    def _grow(self, targets: Floats, seed: int) -> DecisionTreeRegressor:
+        # Terrains are parted first. Coverage is promised leaf by leaf, and a leaf that held two
+        # terrains could spend all its misses on the rarer one.
+        terrain = self.rows.terrain
+        targets = np.c_[targets, _TERRAIN_WEIGHT * (terrain[:, None] == np.unique(terrain))]
+        every = np.zeros(len(targets), dtype=bool)
+        for code in np.unique(terrain):
+            members = np.flatnonzero(terrain == code)
+            every[members[:: math.ceil(len(members) / _MOST_ROWS_GROWN_ON)]] = True
+        tree = DecisionTreeRegressor(
+            max_leaf_nodes=_MOST_LEAVES,
+            min_samples_leaf=smallest_leaf(self.alpha, self.confidence),
+            random_state=seed,
+        )
+        return tree.fit(self.rows.features[every], targets[every])
+
+    def _prune(self, estimator: DecisionTreeRegressor) -> tuple[float, Partition]:
+        """Keep a split only if it lowers the cross-validated log volume, margin included."""
+        nodes = estimator.tree_.__getstate__()["nodes"]
+
+        def visit(
+            node: int, rows: Ints, held_out: Ints, parent_effect: float | None
+        ) -> tuple[float, list[FittedLeaf]]:
+            cost, leaf = self._as_leaf(node, rows, len(held_out), parent_effect)
+            left, right, feature, threshold = nodes[node].tolist()[:4]
+            if left < 0 or cost == math.inf:
+                return cost, [leaf]
+            above = self.rows.features[rows, feature].astype(float) > threshold
+            held_above = self.held_out_features[held_out, feature].astype(float) > threshold
+            sides = (
+                visit(left, rows[~above], held_out[~held_above], leaf.seen_effect),
+                visit(right, rows[above], held_out[held_above], leaf.seen_effect),
+            )
+            split_cost = sides[0][0] + sides[1][0]
+            below = sides[0][1] + sides[1][1]
+            parts_terrains = len({each.terrain for each in below}) > 1
+            if split_cost < (math.inf if parts_terrains else cost):
+                return split_cost, below
+            return cost, [leaf]
+
+        everything = np.arange(len(self.rows.features)), np.arange(len(self.held_out_features))
+        cost, leaves = visit(0, *everything, None)
+        leaf_of_node = np.full(len(nodes), -1)
+        leaf_of_node[[leaf.node for leaf in leaves]] = np.arange(len(leaves))
+        return cost, Partition(estimator, Tree.from_nodes(nodes, leaf_of_node), leaves)
+
+    def _as_leaf(
+        self, node: int, rows: Ints, held_out: int, parent_effect: float | None
+    ) -> tuple[float, FittedLeaf]:
+        regressors, residual = self.rows.regressors[rows], self.rows.residual[rows]
+        gaussian = self.fitter.fit(regressors, residual)
+        blocks, block = np.unique(self.rows.block[rows], return_inverse=True)
+        # Scored out of fold: a fit bends towards its own blocks, and hides how they cluster.
+        log_volumes = gaussian.log_volumes(regressors, residual)
+        for fold in range(_FOLDS * (len(blocks) >= _FOLDS)):
+            out = block % _FOLDS == fold
+            fitted = self.fitter.fit(regressors[~out], residual[~out])
+            log_volumes[out] = fitted.log_volumes(regressors[out], residual[out])
+        missed = log_volumes > np.quantile(log_volumes, 1 - self.alpha)
+        seen_effect = design_effect(missed, block, parent_effect)
+        effect = cautious_effect(seen_effect, len(blocks), self.confidence)
+        terrain = int(np.bincount(self.rows.terrain[rows]).argmax())
+        leaf = FittedLeaf(node, gaussian, seen_effect, effect, terrain)
+        # Room to halve alpha on a running node.
+        needed = scores_needed(self.alpha / 2, self.confidence, effect)
+        if len(blocks) < _FOLDS or held_out < needed:
+            return math.inf, leaf
+        # The mean beyond the threshold is steadier than the threshold, and also counts by how much
+        # the misses miss. A smaller leaf must take a higher rank to be confident, and pays for it.
+        rank = conformal_rank(held_out, self.alpha, self.confidence, effect) or held_out
+        beyond = np.sort(log_volumes)[len(rows) * rank // (held_out + 1) :]
+        return len(rows) * float(beyond.mean()) + _LUCKY_GAIN, leaf
+
+
+def _unit(rows: Floats) -> Floats:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12))

@@ -1,0 +1,21 @@
+"""Where the installed models, settings and launch files lie."""
+
+import sys
+from pathlib import Path
+
+from ocular_ros.errors import OcularError
+
+
+def share_folder() -> Path:
+    """The folder of `models`, `config` and `launch`, in a checkout or any kind of install."""
+    package = Path(__file__).resolve().parent
+    prefixes = (*package.parents, Path(sys.prefix))
+    for folder in (package.parent, *(prefix / "share" / "ocular_ros" for prefix in prefixes)):
+        if (folder / "config" / "ocular.yaml").is_file():
+            return folder
+    raise OcularError(f"share/ocular_ros was not installed beside {package}: install again")
+
+
+def model_folder(setting: str) -> Path:
+    """The folder that the setting `model` names: the shipped model if it is empty."""
+    return Path(setting).expanduser() if setting else share_folder() / "models" / "icy_roads"

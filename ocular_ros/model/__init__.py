@@ -1,0 +1,1 @@
+"""From transitions to a stored model, and from that model to calibrated Gaussians."""

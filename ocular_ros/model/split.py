@@ -1,0 +1,64 @@
+"""Deals blocks of time to the partition and held-out sets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.readings import SECOND
+
+BLOCK_SECONDS = 10.0
+SHORTEST_BLOCK_SECONDS = 2.5
+_FEWEST_BLOCKS = 40
+GUARD_SECONDS = 0.5
+
+
+class Split(NamedTuple):
+    """For each transition: its block, and its side. Rows in a guard gap are on neither."""
+
+    block: Ints
+    partition: Bools
+    held_out: Bools
+
+
+def _driving_time(stamps: Ints, dt: float) -> tuple[Floats, Ints]:
+    """For each row of one run: the seconds of driving before it, and its unbroken stretch."""
+    steps = np.diff(stamps, prepend=stamps[0] - 1) / SECOND
+    pause = (steps < 0) | (steps > max(GUARD_SECONDS, 2 * dt))
+    steps[pause | (steps == 0)] = dt
+    return np.cumsum(steps), np.cumsum(pause)
+
+
+def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator) -> Split:
+    """Cut each run into pairs of blocks and give one of each pair, at random, to each side.
+
+    Neighbouring rows are nearly copies of each other, so a split row by row would leak.
+    """
+    block = np.zeros(len(transitions), dtype=np.int64)
+    side = np.zeros(len(transitions), dtype=np.int64)
+    order = np.argsort(transitions.run, kind="stable")
+    blocks_so_far = 0
+    # A short recording gets shorter blocks, so that each terrain in it reaches both sides.
+    length = min(BLOCK_SECONDS, len(transitions) * dt / _FEWEST_BLOCKS)
+    length = max(length, SHORTEST_BLOCK_SECONDS, 10 * dt)
+    for rows in np.split(order, np.flatnonzero(np.diff(transitions.run[order])) + 1):
+        if not len(rows):
+            continue
+        time, stretch = _driving_time(transitions.stamp[rows], dt)
+        pairs = round((time[-1] + dt) / (2 * length))
+        count = max(2 * pairs, 1)  # A run too short to cut goes whole to one side.
+        # A stretch shorter than a block is one manoeuvre, and is not cut in two.
+        sizes = np.bincount(stretch)
+        whole = (sizes * dt < length)[stretch]
+        middle = np.where(whole, (np.bincount(stretch, time) / sizes)[stretch], time)
+        number, offset = np.divmod(middle, (time[-1] + dt) / count)
+        number = number.astype(np.int64)
+        first_of_pair = rng.integers(2, size=max(pairs, 1))
+        sides = np.stack([first_of_pair, 1 - first_of_pair], axis=1).ravel()
+        follows_other_side = np.diff(sides, prepend=sides[0]) != 0
+        guarded = follows_other_side[number] & ~whole & (offset < max(GUARD_SECONDS, dt))
+        side[rows] = np.where(guarded, -1, sides[number])
+        block[rows] = blocks_so_far + number
+        blocks_so_far += count
+    return Split(block, side == 0, side == 1)

@@ -1,0 +1,1 @@
+"""How the robot is expected to move, before calibration."""

@@ -1,0 +1,1 @@
+"""The embedded simulator, the paper's baselines and its experiments."""

@@ -1,0 +1,62 @@
+"""One closed-loop run in-process: simulator, calibrator and planner, wired as the nodes are."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.calibrator import Calibrator
+from ocular_ros.model.model import Model
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.planning.pilot import Pilot
+from ocular_ros.research.experiments.tube_audit import TubeAuditor
+from ocular_ros.research.sim.referee import Referee
+from ocular_ros.research.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.world import World
+from ocular_ros.settings import Settings
+from ocular_ros.stream import Recorder
+
+
+class Trial(NamedTuple):
+    """How a run went."""
+
+    outcome: str
+    """`success`, `collision` or `timeout`."""
+    steps: int
+    transitions: Transitions
+    tube_hits: Ints
+    """Horizon steps x 2: how many tubes held the robot, out of how many."""
+
+
+def run_trial(
+    world: World,
+    robot: Robot,
+    model: Model,
+    settings: Settings,
+    seed: int,
+    delay_steps: int = 0,
+    as_in_paper: bool = False,
+    audit_tube: bool = False,
+) -> Trial:
+    """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and has no monitor."""
+    simulator, recorder = Simulator(world, robot, seed), Recorder(settings)
+    calibrator = Calibrator(model, settings, lambda _: None, recorder.add)
+    if as_in_paper:
+        calibrator.use(calibrator.model, monitored=False)
+    pilot = Pilot(model, settings, seed, may_shrink=as_in_paper)
+    pilot.set_goals(world.goals)
+    referee, stream = Referee(world), calibrator.stream
+    on_the_way: deque[Floats] = deque([np.zeros(2)] * delay_steps)
+    auditor = TubeAuditor(calibrator.model)
+    while not referee.outcome:
+        simulator.observe(stream)
+        grid, widening = stream.mapper.terrain.grid, calibrator.monitor.widening
+        on_the_way.append(pilot.drive(simulator.odometry, grid, widening).command)
+        command = on_the_way.popleft()
+        stream.add_command(command)
+        if audit_tube:
+            auditor.add(simulator.odometry, grid, command)
+        simulator.step(command)
+        referee.judge_step(simulator.pose, simulator.twist)
+    return Trial(referee.outcome, referee.steps, recorder.result(), auditor.hits)

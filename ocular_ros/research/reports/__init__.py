@@ -1,0 +1,1 @@
+"""Reports of the demo and of the paper's experiments."""

@@ -1,0 +1,193 @@
+"""Trains the footprint autoencoder in PyTorch and exports its encoder to ONNX.
+
+A latent trained on reconstruction alone mixes terrain with the shape of the road, so the tree's
+leaves straddle ice and asphalt. The shaped latent adds one unit for each class: its share of the
+ground that the robot touches. Two more describe an edge between terrains: how mixed the ground is,
+and how its left differs from its right. Predicting the residual teaches where that ground lies.
+"""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ocular_ros.arrays import ClassCodes, Floats
+from ocular_ros.terrain.encoder import Encoder
+
+_SHAPE_UNITS = 4
+_EDGE_UNITS = 2
+_PLAIN_UNITS = 16
+_STEPS = 600
+_BATCH = 128
+_HEAD_WIDTH = 64
+_TAIL_DEGREES = 5.0
+
+
+class Autoencoder(NamedTuple):
+    """The encoder that a model keeps, and a way to see what its latent holds."""
+
+    encoder: Encoder
+    reconstruct: Callable[[ClassCodes], ClassCodes]
+
+
+class _Patch(nn.Module):
+    """Gaussian weights (cells x cells) over the footprint, with a learned centre and width."""
+
+    def __init__(self, cells: int, width: float) -> None:
+        super().__init__()
+        self.offsets = nn.Buffer(torch.linspace(-1, 1, cells))
+        self.centre = nn.Parameter(torch.zeros(2, 1))
+        self.log_width = nn.Parameter(torch.full((2, 1), width).log())
+
+    def forward(self) -> Tensor:
+        distance = (self.offsets - 0.3 * self.centre) / self.log_width.exp()
+        weight = torch.softmax(-0.5 * distance**2, dim=1)
+        return weight[0, :, None] * weight[1, None]
+
+
+class _FootprintEncoder(nn.Module):
+    def __init__(self, classes: int, cells: int, shaped: bool) -> None:
+        super().__init__()
+        self.shaped = shaped
+        self.codes = nn.Buffer(torch.arange(1, classes + 1, dtype=torch.uint8).view(1, -1, 1, 1))
+        self.reduced = ((cells - 1) // 2 - 1) // 2
+        self.convolutions = nn.Sequential(
+            nn.Conv2d(classes, 8, 3, stride=2),
+            nn.ReLU(),
+            nn.Conv2d(8, 16, 3, stride=2),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(16 * self.reduced**2, _SHAPE_UNITS if shaped else _PLAIN_UNITS),
+        )
+        self.contact, self.surroundings = _Patch(cells, width=0.2), _Patch(cells, width=0.35)
+        self.slipperiness = nn.Linear(classes, 1, bias=False)
+
+    def forward(self, footprint: Tensor) -> Tensor:
+        # Unknown and foreign cells are zero in every channel.
+        channels = (footprint.unsqueeze(1) == self.codes).float()
+        shape: Tensor = self.convolutions(channels)
+        if not self.shaped:
+            return shape
+        cells, around = channels.flatten(2), self.surroundings()
+        to_the_left = around * self.surroundings.offsets[:, None]
+        weights = [self.contact(), around, to_the_left.relu(), (-to_the_left).relu()]
+        found = cells @ torch.stack([each.flatten() for each in weights], dim=1)
+        # Shares of the known ground, so that a gap in the map does not read as another terrain.
+        shares = found / (found.sum(1, keepdim=True) + 1e-6)
+        mixture = 1 - (shares[:, :, 1] ** 2).sum(1, keepdim=True)
+        imbalance = self.slipperiness(shares[:, :, 2] - shares[:, :, 3])
+        return torch.cat([shares[:, :, 0], mixture, imbalance, shape], dim=1)
+
+
+class _ResidualHead(nn.Module):
+    """A heavy-tailed distribution of the residual, given contact shares, velocity and action."""
+
+    def __init__(self, inputs: int, states: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(inputs, _HEAD_WIDTH),
+            nn.SiLU(),
+            nn.Linear(_HEAD_WIDTH, _HEAD_WIDTH),
+            nn.SiLU(),
+            nn.Linear(_HEAD_WIDTH, 2 * states),
+        )
+
+    def forward(self, inputs: Tensor, residual: Tensor) -> Tensor:
+        mean, log_scale = self.layers(inputs).chunk(2, dim=1)
+        log_scale = log_scale.clamp(-6, 6)
+        squared = ((residual - mean) / log_scale.exp()) ** 2
+        surprise: Tensor = log_scale + (_TAIL_DEGREES + 1) / 2 * (squared / _TAIL_DEGREES).log1p()
+        return surprise.sum(1).mean()
+
+
+def train_autoencoder(
+    footprints: ClassCodes, motion: Floats, residual: Floats, classes: int, shaped: bool, seed: int
+) -> Autoencoder:
+    """Train on the partition set, the same for a seed whatever the number of cores.
+
+    Args:
+        footprints: N x cells x cells class codes.
+        motion: N x k features of velocity and action.
+        residual: N x d outcomes less the model's mean.
+        classes: How many classes there are.
+        shaped: Whether the latent starts with each class's share of the contact patch.
+        seed: Seeds the weights and the batches.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
+            images = torch.tensor(footprints)
+            decoder = _train(
+                encoder, images, _standardised(motion), _standardised(residual), classes
+            )
+    finally:
+        torch.set_num_threads(threads)
+
+    def reconstruct(examples: ClassCodes) -> ClassCodes:
+        return np.asarray(decoder(encoder(torch.tensor(examples))).argmax(1).numpy(), np.uint8)
+
+    return Autoencoder(Encoder(_to_onnx(encoder, images[:1])), reconstruct)
+
+
+def _train(
+    encoder: _FootprintEncoder, footprints: Tensor, motion: Tensor, residual: Tensor, classes: int
+) -> nn.Module:
+    cells, reduced = footprints.shape[1], encoder.reduced
+    decoder = nn.Sequential(
+        nn.Linear(encoder(footprints[:1]).shape[1], 16 * reduced**2),
+        nn.ReLU(),
+        nn.Unflatten(1, (16, reduced, reduced)),
+        nn.ConvTranspose2d(16, 8, 3, stride=2, output_padding=((cells - 1) // 2 - 1) % 2),
+        nn.ReLU(),
+        nn.ConvTranspose2d(8, classes + 1, 3, stride=2, output_padding=(cells - 1) % 2),
+    )
+    head = _ResidualHead(classes + _EDGE_UNITS + motion.shape[1], residual.shape[1])
+    parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
+    optimiser = torch.optim.Adam(parameters, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=_STEPS)
+    for rows in torch.randint(len(footprints), (_STEPS, _BATCH)):
+        batch = footprints[rows]
+        latent = encoder(batch)
+        contact = latent[:, : (classes + _EDGE_UNITS) * encoder.shaped]
+        # Reconstruction must not move the contact patch, which belongs to the dynamics.
+        decoded = decoder(torch.cat([contact.detach(), latent[:, contact.shape[1] :]], dim=1))
+        loss = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())
+        if encoder.shaped:
+            loss = loss + head(torch.cat([contact, motion[rows]], dim=1), residual[rows])
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+        schedule.step()
+    return decoder
+
+
+def _standardised(values: Floats) -> Tensor:
+    spread = values.std(axis=0)
+    scaled = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    return torch.tensor(scaled, dtype=torch.float32)
+
+
+def _to_onnx(module: nn.Module, example: Tensor) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but takes milliseconds where its heir takes seconds.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            module.eval(),
+            (example,),
+            file,  # type: ignore[arg-type]
+            input_names=["footprint"],
+            output_names=["latent"],
+            dynamic_axes={"footprint": {0: "batch"}, "latent": {0: "batch"}},
+            opset_version=17,
+            dynamo=False,
+        )
+    return file.getvalue()

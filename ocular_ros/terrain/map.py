@@ -1,0 +1,197 @@
+"""The rolling class grid that remembers ground the camera has passed over."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
+from ocular_ros.compiled import compiled
+from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.settings import Settings
+from ocular_ros.terrain.camera import rotation_matrix
+from ocular_ros.terrain.classes import UNKNOWN, obstacle_codes
+
+GROUND_BAND = 0.15
+"""How far above the base frame's plane a point may lie and still be ground (m), at zero range."""
+_GROUND_BAND_PER_METRE = 0.05
+_REMEMBERED_VOTES = 3
+_RAISED_OBSTACLE_VOTES = 3
+
+
+class Grid(NamedTuple):
+    """Class codes on an axis-aligned grid in `odom`."""
+
+    codes: ClassCodes
+    """Rows along y, columns along x."""
+    origin: tuple[float, float]
+    """x, y (m) of the outer corner of cell (0, 0)."""
+    resolution: float
+
+
+class TerrainMap:
+    """Each cell holds the class that most of its recent points voted for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings.map
+        self._blocked = obstacle_codes(settings.classes)
+        footprint = settings.footprint
+        self._under_robot = int(
+            0.75 * footprint.cells * footprint.spacing / settings.map.resolution
+        )
+        size = (settings.map.cells, settings.map.cells)
+        self._codes = np.zeros(size, dtype=np.uint8)
+        self._votes = np.zeros(size, dtype=np.int16)
+        self._seen_in_frame = np.zeros(size, dtype=np.int32)
+        self._corner = (0, 0)
+        self._frame = 0
+        self._sweeps: list[tuple[int, int]] = []
+
+    @property
+    def grid(self) -> Grid:
+        """The present grid; its array changes in place with later frames."""
+        resolution = self._settings.resolution
+        origin = (self._corner[0] * resolution, self._corner[1] * resolution)
+        return Grid(self._codes, origin, resolution)
+
+    def clear(self) -> None:
+        """Forget everything, as when `odom` has jumped."""
+        self._codes[:] = UNKNOWN
+        self._votes[:] = 0
+        self._sweeps.clear()
+
+    def add_points(
+        self, depths: Floats, codes: ClassCodes, rays: Floats, camera: Floats, pose: Odometry
+    ) -> int:
+        """Project one frame taken at `pose`, and return how many of its points were used.
+
+        Args:
+            depths: N optical depths (m, float32).
+            codes: N class codes.
+            rays: 3 x N base-frame rays, for one metre of depth (float32).
+            camera: The rays' origin in the base frame (m).
+            pose: The base at the frame's own stamp.
+        """
+        settings = self._settings
+        column, row = (int(value // settings.resolution) for value in pose.position[:2])
+        self._follow(column, row)
+        self._frame += 1
+        self._age(pose.stamp, column - self._corner[0], row - self._corner[1])
+        # Relative to the grid's corner, so that float32 is enough however far `odom` has run.
+        to_cells = np.empty((2, 4))
+        to_cells[:, :3] = rotation_matrix(pose.orientation)[:2] / settings.resolution
+        to_cells[:, 3] = to_cells[:, :3] @ camera
+        to_cells[0, 3] += pose.position[0] / settings.resolution - self._corner[0]
+        to_cells[1, 3] += pose.position[1] / settings.resolution - self._corner[1]
+        cells = _locate(
+            depths,
+            rays,
+            to_cells.astype(np.float32),
+            np.array([camera[2], settings.range, settings.robot_height], dtype=np.float32),
+            len(self._codes),
+        )
+        return _vote(
+            cells,
+            codes,
+            self._blocked,
+            self._codes.ravel(),
+            self._votes.ravel(),
+            self._seen_in_frame.ravel(),
+            self._frame,
+        )
+
+    def _follow(self, column: int, row: int) -> None:
+        """Roll the grid once the robot nears the edge of the camera's range inside it."""
+        size = len(self._codes)
+        # An even corner, so that a planner's grid of double-sized cells rolls along with it.
+        corner = ((column - size // 2) & ~1, (row - size // 2) & ~1)
+        right, up = corner[0] - self._corner[0], corner[1] - self._corner[1]
+        if max(abs(right), abs(up)) <= size // 10:
+            return
+        self._corner = corner
+        for layer in (self._codes, self._votes, self._seen_in_frame):
+            roll(layer, right, up)
+
+    def _age(self, stamp: int, column: int, row: int) -> None:
+        """About once a second, forget cells not seen for `max_age`, except under the robot."""
+        if self._sweeps and stamp - self._sweeps[-1][0] < SECOND:
+            return
+        self._sweeps.append((stamp, self._frame))
+        reach = self._under_robot
+        rows, columns = (slice(max(at - reach, 0), at + reach + 1) for at in (row, column))
+        self._seen_in_frame[rows, columns] = self._frame - 1
+        oldest_kept = 0
+        while stamp - self._sweeps[0][0] > self._settings.max_age * SECOND:
+            del self._sweeps[0]
+            oldest_kept = self._sweeps[0][1] - 1
+        if oldest_kept:
+            fresh = self._seen_in_frame >= oldest_kept
+            self._codes *= fresh
+            self._votes *= fresh
+
+
+def roll(layer: Array, right: int, up: int) -> None:
+    """Move the corner of a square grid by whole cells, in place; new cells are zero."""
+    size = len(layer)
+    kept = layer[_overlap(up, size), _overlap(right, size)].copy()
+    layer[:] = 0
+    layer[_overlap(-up, size), _overlap(-right, size)] = kept
+
+
+def _overlap(shift: int, size: int) -> slice:
+    return slice(min(max(shift, 0), size), max(min(size + shift, size), 0))
+
+
+@compiled
+def _locate(depths: Floats, rays: Floats, to_cells: Floats, limits: Floats, size: int) -> Ints:
+    """Twice each point's flat cell index, plus one if it is above the ground; -1 to ignore it.
+
+    It has no branches and no scattered writes, so that it compiles to vector instructions.
+    """
+    cells = np.empty(len(depths), dtype=np.int32)
+    camera_height, farthest, ceiling = limits
+    xx, xy, xz, x0 = to_cells[0]
+    yx, yy, yz, y0 = to_cells[1]
+    forward, left, up = rays[0], rays[1], rays[2]
+    edge, width = np.float32(size), np.int32(size)
+    for i in range(len(depths)):
+        depth = depths[i]
+        x = x0 + depth * (xx * forward[i] + xy * left[i] + xz * up[i])
+        y = y0 + depth * (yx * forward[i] + yy * left[i] + yz * up[i])
+        height = camera_height + depth * up[i]
+        raised = height > np.float32(GROUND_BAND) + np.float32(_GROUND_BAND_PER_METRE) * depth
+        usable = (depth > 0) & (depth <= farthest) & (height <= ceiling)
+        usable &= (x >= 0) & (x < edge) & (y >= 0) & (y < edge)
+        cells[i] = 2 * (np.int32(y) * width + np.int32(x)) + raised if usable else -1
+    return cells
+
+
+@compiled
+def _vote(
+    cells: Ints,
+    codes: ClassCodes,
+    blocked: Bools,
+    winner: ClassCodes,
+    votes: Ints,
+    seen_in_frame: Ints,
+    frame: int,
+) -> int:
+    """Boyer-Moore majority vote in each cell, with a short memory of earlier frames."""
+    used = 0
+    for i in range(len(cells)):
+        code = codes[i]
+        if cells[i] < 0 or code == UNKNOWN:
+            continue
+        weight = 1
+        if cells[i] & 1:
+            if not blocked[code]:
+                continue  # It overhangs: the ground is whatever lies below it.
+            weight = _RAISED_OBSTACLE_VOTES
+        cell = np.uint32(cells[i] >> 1)
+        lead = min(votes[cell], 30_000 if seen_in_frame[cell] == frame else _REMEMBERED_VOTES)
+        seen_in_frame[cell] = frame
+        lead += weight if winner[cell] == code else -weight
+        if lead < 0:
+            winner[cell], lead = code, -lead
+        votes[cell] = lead
+        used += 1
+    return used
