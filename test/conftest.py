@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 
 # Every test stays on loopback, and each test process has a domain of its own.
 worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-os.environ["ROS_DOMAIN_ID"] = str(1 + (os.getppid() + worker) % 16)
+first_domain = int(os.environ.get("OCULAR_TEST_DOMAIN", 1 + os.getppid() % 16))
+os.environ["ROS_DOMAIN_ID"] = str(first_domain + worker)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
