@@ -45,13 +45,39 @@ def test_a_model_survives_saving_twice(method):
 
 
 def test_only_force_replaces_a_model_and_other_files_stay(shipped, folder):
-    (folder / "notes.txt").write_text("mine")
+    (folder / "runs").mkdir()
+    mine = [folder / name for name in ("notes.txt", "runs/one.bag", "report.html")]
+    for file in mine:
+        file.write_text("mine")
+    inodes = [each.stat().st_ino for each in (folder, *mine)]
     with pytest.raises(OcularError, match="--force"):
         save(shipped.at(0.2), folder)
     save(shipped.at(0.2), folder, force=True)
     assert load(folder).settings.alpha == 0.2
-    assert (folder / "notes.txt").read_text() == "mine"
+    assert [file.read_text() for file in mine] == ["mine"] * 3
+    assert [each.stat().st_ino for each in (folder, *mine)] == inodes
     assert list(Path().iterdir()) == [folder]
+
+
+@pytest.fixture(scope="module")
+def blind():
+    return fit(transitions(2500, 0), SETTINGS, "split").at(0.2)
+
+
+def test_a_file_goes_with_its_model_and_one_that_is_not_listed_stays(shipped, blind, folder):
+    save(blind, folder, force=True)
+    assert {file.name for file in folder.iterdir()} == {"manifest.yaml", "tree.pkl"}
+    (folder / "encoder.onnx").write_text("mine")
+    save(blind, folder, force=True)
+    with pytest.raises(OcularError, match=r"encoder.onnx is not part of the model"):
+        save(shipped, folder, force=True)
+    assert (folder / "encoder.onnx").read_text() == "mine"
+
+
+def test_force_replaces_a_damaged_model(shipped, folder):
+    (folder / "tree.pkl").write_bytes(b"cut")
+    save(shipped, folder, force=True)
+    assert load(folder).method == shipped.method
 
 
 def test_not_even_force_replaces_another_kind_of_folder(shipped):
@@ -61,16 +87,25 @@ def test_not_even_force_replaces_another_kind_of_folder(shipped):
         save(shipped, "photos", force=True)
 
 
-def test_killing_a_save_at_any_file_operation_leaves_a_whole_model(folder):
+@pytest.mark.parametrize("order", [("seeing", "blind"), ("blind", "seeing")])
+def test_killing_a_save_at_any_file_operation_leaves_a_whole_model(shipped, blind, order):
+    save(shipped, "seeing")
+    save(blind, "blind")
     script = """
 import os, sys
 from ocular_ros.model.folder import load, save
-model, seen = load("model").at(0.2), set()
+old, new = map(load, sys.argv[1:])
+seen = set()
 for fatal in range(1, 500):
+    save(old, "model", force=True)
+    assert sorted(os.listdir("model")) == sorted(os.listdir(sys.argv[1]))
     if not (child := os.fork()):
         events = iter(range(1, 10**6))
-        sys.addaudithook(lambda *_: next(events) == fatal and os._exit(9))
-        save(model, "model", force=True)
+        def count(event, _):
+            if event.partition(".")[0] in ("open", "os") and next(events) == fatal:
+                os._exit(9)
+        sys.addaudithook(count)
+        save(new, "model", force=True)
         os._exit(0)
     killed = os.waitpid(child, 0)[1]
     seen.add(load("model").settings.alpha)
@@ -78,7 +113,7 @@ for fatal in range(1, 500):
         break
 print(fatal > 10, killed, sorted(seen))
 """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", script, *order], capture_output=True, text=True)
     assert result.stdout.strip() == "True 0 [0.1, 0.2]", result.stderr
 
 

@@ -1,5 +1,6 @@
 """Writes ROS 2 bags."""
 
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from ocular_ros.bags.reader import URI_SYNTAX
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import TYPESTORE, encode
+from ocular_ros.saving import new_folder
 
 
 def write_bag(
@@ -21,12 +23,20 @@ def write_bag(
     """Write (topic, log time in ns, message) triples to a new folder, as `mcap` or `sqlite3`.
 
     Raises:
-        OcularError: The folder exists.
+        OcularError: The folder exists or cannot be written; no part of the bag is left.
     """
-    if path.exists():
-        raise OcularError(f"{path} already exists: choose another name for the bag")
     if storage == "sqlite3" and URI_SYNTAX & set(str(path)):
         raise OcularError(f"a sqlite3 bag cannot be written at {path}: leave ?, # and % out")
+    with new_folder(path) as folder:
+        try:
+            _write(folder, messages, storage, compress)
+        except sqlite3.OperationalError as error:
+            raise OSError(error) from error
+
+
+def _write(
+    path: Path, messages: Iterable[tuple[str, int, Any]], storage: str, compress: bool
+) -> None:
     writer = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
     if compress:
         mode = CompressionMode.STORAGE if storage == "mcap" else CompressionMode.MESSAGE

@@ -11,6 +11,7 @@ import typer
 
 from ocular_ros.cli.terminal import print_table, progress_bar, track
 from ocular_ros.errors import OcularError
+from ocular_ros.saving import FileKind, check_outputs
 
 if TYPE_CHECKING:
     from ocular_ros.bags.survey import Survey
@@ -19,6 +20,24 @@ BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder o
 _SETTINGS_COMMENT = """Written by `ocular inspect`.
 Give the classes their real names, and check the obstacles and the dynamics.
 camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_static."""
+
+
+def _is_frame_picture(path: Path) -> bool:
+    from PIL import Image
+
+    from ocular_ros.report.charts import PICTURE_SOFTWARE
+    from ocular_ros.settings.file import SETTINGS_FILES
+
+    with Image.open(path) as image:
+        if image.info["Software"] == PICTURE_SOFTWARE:
+            return True
+        # Release 0.1 left Matplotlib's name there; its size and the settings beside it tell it.
+        alike = image.size == (1200, 400) and image.info["Software"].startswith("Matplotlib")
+    beside = (each for each in path.parent.iterdir() if each.stem == path.stem)
+    return alike and any(map(SETTINGS_FILES.holds, beside))
+
+
+_PICTURES = FileKind("pictures", _is_frame_picture)
 
 
 def inspect(
@@ -30,15 +49,21 @@ def inspect(
         Path, typer.Option(help="The settings file to write; the picture goes beside it.")
     ] = Path("settings.yaml"),
     force: Annotated[
-        bool, typer.Option("--force", help="Replace those files if they are there.")
+        bool, typer.Option("--force", help="Replace settings and a picture that are there.")
     ] = False,
 ) -> None:
     """Show a bag's topics and faults, and write a picture and a settings file to start from."""
     from ocular_ros.bags.reader import Bag
     from ocular_ros.bags.survey import survey
     from ocular_ros.settings import Settings
-    from ocular_ros.settings.file import load_settings, save_settings
+    from ocular_ros.settings.file import SETTINGS_FILES, load_settings, save_settings
 
+    if out.is_dir():
+        raise OcularError(f"{out} is a folder: --out names the settings file")
+    picture = out.with_suffix(".png")
+    kept = [] if force else [str(file) for file in (out, picture) if file.exists()]
+    if not kept:
+        check_outputs((SETTINGS_FILES, out), (_PICTURES, picture))
     given = load_settings(config) if config else Settings()
     with Bag(bag) as opened, progress_bar("Reading", 1):
         opened.check_whole()
@@ -56,8 +81,7 @@ def inspect(
     ]
     print_table([("topic", "type", "messages", "Hz as logged", "used as"), *rows])
     _print_findings(found)
-    picture = out.with_suffix(".png")
-    if not force and (kept := [str(file) for file in (out, picture) if file.exists()]):
+    if kept:
         print(f"Kept the existing {' and '.join(kept)} and wrote nothing: use --force or --out.")
     else:
         save_settings(found.settings, out, _SETTINGS_COMMENT)
@@ -144,9 +168,10 @@ def _save_picture(found: "Survey", path: Path) -> None:
             frame.depth.pixels * frame.depth.metres_per_unit,
             stream.footprint_at(stream.odometry),
         )
-        path.write_bytes(
+        _PICTURES.write(
+            path,
             frame_picture(
                 depth, codes.reshape(mask.shape[:2]), footprint, found.settings.classes.distinct
-            ).data
+            ).data,
         )
         print(f"Picture: {path}")

@@ -1,6 +1,11 @@
 """`ocular calibrate` and `ocular evaluate`."""
 
+import contextlib
+import tempfile
+import uuid
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +20,7 @@ from ocular_ros.cli.terminal import (
     progress_bar,
 )
 from ocular_ros.errors import OcularError
+from ocular_ros.saving import REPORTS, check_outputs
 
 if TYPE_CHECKING:
     from ocular_ros.model.transitions import Transitions
@@ -44,6 +50,7 @@ def calibrate(
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.fit import Calibration
     from ocular_ros.model.methods import method_named
+    from ocular_ros.model.storage import REPORT
     from ocular_ros.report.evaluation import (
         CoverageBreakdown,
         data_needs,
@@ -76,13 +83,14 @@ def calibrate(
         else [],
     )
     provenance = {"bags": _names(bags), "transitions": len(transitions), "seed": seed}
-    folder.save(model, out, force=force, provenance=provenance, report=page.html())
+    save = partial(folder.save, model, force=force, provenance=provenance, report=page.html())
+    _save_or_rescue(save, out)
     print_table(breakdown.table())
     print(
         page.verdict,
         *data_needs(model),
         f"Model: {out}",
-        f"Report: {out / folder.REPORT}",
+        f"Report: {out / REPORT}",
         sep="\n",
     )
 
@@ -102,11 +110,10 @@ def evaluate(
     """Measure the coverage and volume of a model as stored, with no adaptation."""
     from ocular_ros.model import evaluation, folder
     from ocular_ros.report.evaluation import CoverageBreakdown, evaluation_page
-    from ocular_ros.report.page import check_report_path
     from ocular_ros.settings import Settings
     from ocular_ros.settings.file import load_settings
 
-    check_report_path(report)
+    check_outputs((REPORTS, report), (evaluation.PREDICTIONS, predictions))
     stored = folder.load(model)
     settings = (load_settings(config) if config else Settings()).bound_to(stored.settings)
     stored = stored.at(settings.alpha, settings.confidence)
@@ -117,6 +124,21 @@ def evaluate(
     breakdown = CoverageBreakdown(result, _names(bags))
     print_table(breakdown.table())
     finish(evaluation_page(f"ocular evaluate: {stored.method}", breakdown, dropped), report)
+
+
+def _save_or_rescue(save: Callable[[Path], None], out: Path) -> None:
+    """A calibration takes minutes, so one that cannot go to `out` is kept where it can be."""
+    try:
+        save(out)
+    except (OcularError, OSError) as error:
+        name = f"ocular-model-{uuid.uuid4().hex[:8]}"
+        for place in (Path.cwd, tempfile.gettempdir, Path.home):
+            with contextlib.suppress(OcularError, OSError, RuntimeError):
+                save(rescue := Path(place(), name))
+                break
+        else:
+            raise
+        raise OcularError(f"{error}. The new model is in {rescue} instead") from error
 
 
 def _read(

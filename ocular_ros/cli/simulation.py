@@ -16,6 +16,7 @@ from ocular_ros.cli.terminal import (
     track,
 )
 from ocular_ros.errors import OcularError
+from ocular_ros.saving import REPORTS, FileKind, check_outputs
 
 reproduce = typer.Typer(
     help="Run the paper's experiments.", no_args_is_help=True, rich_markup_mode=None
@@ -53,13 +54,12 @@ def demo(
     require_ros()
     from ocular_ros.installed import share_folder
     from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
-    from ocular_ros.report.page import check_report_path
     from ocular_ros.research.reports.runs import SHORT_RUN_NOTE, coverage_rows, demo_page
     from ocular_ros.research.sim.maps import world_named
     from ocular_ros.research.sim.observed import ObservedRun
     from ocular_ros.research.sim.simulator import Robot
 
-    check_report_path(report)
+    REPORTS.check(report)
     run = ObservedRun(world_named(map_name), Robot.on_ice().physics.model)
     isolate_from_robots()
     print(
@@ -115,7 +115,7 @@ def coverage(
     from ocular_ros.research.experiments.suites import SUITES, suite_named
     from ocular_ros.research.reports.reproduction import coverage_page, coverage_table
 
-    _check_outputs(report, json_file)
+    check_outputs((REPORTS, report), (_ROWS, json_file))
     rows = reproduce_coverage(suite_named(suite, SUITES), seeds, steps, tests, track)
     _save_rows(rows, json_file)
     print_table(coverage_table(rows))
@@ -141,7 +141,7 @@ def planning(
     from ocular_ros.research.reports.reproduction import planning_page, planning_table, tube_table
     from ocular_ros.research.reports.runs import side_by_side
 
-    _check_outputs(report, json_file)
+    check_outputs((REPORTS, report), (_ROWS, json_file))
     if suite == "random":
         rows, world, runs = drive_random_roads(trials or 300, steps, track)
     else:
@@ -154,15 +154,15 @@ def planning(
     finish(planning_page(rows, side_by_side(world, runs)), report)
 
 
-def _check_outputs(report: Path, json_file: Path | None) -> None:
-    """Fail now, not after minutes of work."""
-    from ocular_ros.report.page import check_report_path
+def _holds_rows(path: Path) -> bool:
+    with path.open("rb") as file:
+        rows = json.loads(file.read(1 << 24))
+    return bool(rows) and all({"suite", "map", "method"} <= row.keys() for row in rows)
 
-    check_report_path(report)
-    if json_file and not json_file.parent.is_dir():
-        raise OcularError(f"{json_file.parent} is not a folder")
+
+_ROWS = FileKind("result tables", _holds_rows)
 
 
 def _save_rows(rows: list[dict[str, Any]], path: Path | None) -> None:
     if path:
-        path.write_text(json.dumps(rows, indent=1) + "\n")
+        _ROWS.write(path, f"{json.dumps(rows, indent=1)}\n".encode())

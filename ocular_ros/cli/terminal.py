@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from ocular_ros.saving import REPORTS
+
 if TYPE_CHECKING:
     from ocular_ros.report.page import Page
 
@@ -34,7 +36,7 @@ def print_table(table: Sequence[Sequence[object]]) -> None:
 
 def finish(page: "Page", path: Path) -> None:
     """Write the report, and print its verdict."""
-    path.write_text(page.html(), encoding="utf-8")
+    REPORTS.write(path, page.html().encode())
     print(f"{page.verdict}\nReport: {path}")
 
 

@@ -1,5 +1,7 @@
 """Coverage and volume of a model as stored, on transitions that it has not seen."""
 
+import io
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +15,18 @@ from ocular_ros.model.model import Model, check_shapes
 from ocular_ros.model.regions import Gaussians
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import regressors
+from ocular_ros.saving import FileKind
 from ocular_ros.status import Status
+
+_SAVED_ARRAYS = ("stamp", "mean", "covariance", "observed", "leaf", "status")
+
+
+def _holds_predictions(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist()) == {f"{name}.npy" for name in _SAVED_ARRAYS}
+
+
+PREDICTIONS = FileKind("predictions", _holds_predictions)
 
 
 @dataclass(frozen=True)
@@ -53,17 +66,21 @@ class Evaluation:
         return np.asarray(self.gaussians.scale ** (self.gaussians.mean.shape[1] / 2))
 
     def save_predictions(self, path: Path) -> None:
-        """Write `stamp` (s), `mean`, `covariance`, `observed`, `leaf` and `status` as .npz."""
-        with path.open("wb") as file:
-            np.savez(
-                file,
-                stamp=self.transitions.stamp / 1e9,
-                mean=self.gaussians.mean,
-                covariance=self.gaussians.covariance,
-                observed=self.transitions.outcome,
-                leaf=self.gaussians.leaf,
-                status=self.gaussians.status,
-            )
+        """Write `stamp` (s), `mean`, `covariance`, `observed`, `leaf` and `status` as .npz.
+
+        Raises:
+            OcularError: `path` holds something else, or cannot be written.
+        """
+        np.savez(
+            file := io.BytesIO(),
+            stamp=self.transitions.stamp / 1e9,
+            mean=self.gaussians.mean,
+            covariance=self.gaussians.covariance,
+            observed=self.transitions.outcome,
+            leaf=self.gaussians.leaf,
+            status=self.gaussians.status,
+        )
+        PREDICTIONS.write(path, file.getvalue())
 
 
 def evaluate(model: Model, transitions: Transitions) -> Evaluation:

@@ -1,6 +1,6 @@
 """The model folder: `manifest.yaml`, `encoder.onnx` and `tree.pkl`."""
 
-import hashlib
+import io
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,32 +13,28 @@ from ruamel.yaml import YAML
 from ocular_ros import __version__
 from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
-from ocular_ros.model import safe_pickle
+from ocular_ros.model import safe_pickle, storage
 from ocular_ros.model.methods import method_named
 from ocular_ros.model.model import Model, TubeStep
 from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import Leaf
-from ocular_ros.saving import replacing_folder
+from ocular_ros.model.storage import MANIFEST, REPORT
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import read_yaml
 from ocular_ros.terrain.encoder import Encoder
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 << 20
-MANIFEST, ENCODER, TREE, REPORT = "manifest.yaml", "encoder.onnx", "tree.pkl", "report.html"
+ENCODER, TREE = "encoder.onnx", "tree.pkl"
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "classes", "map", "footprint"}
 
 
 def check_destination(path: Path, force: bool) -> None:
-    """Raise an OcularError unless `path` is new or empty, or holds a model and `force` is set."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not (path / MANIFEST).is_file():
-        raise OcularError(f"{path} exists and is not a model folder: choose another")
-    if not force:
-        raise OcularError(
-            f"{path} already holds a model: replace it with --force, or choose another"
-        )
+    """Raise an OcularError unless a model and its report can be saved to `path`.
+
+    It must be new or empty, or hold a model if `force` is set, with nobody else's file in the way.
+    """
+    storage.check(path, (ENCODER, TREE, REPORT), force)
 
 
 def save(
@@ -49,13 +45,11 @@ def save(
     provenance: Mapping[str, Any] | None = None,
     report: str | None = None,
 ) -> None:
-    """Write the folder whole or not at all. Other files in a replaced folder are kept.
+    """Write the folder whole or not at all. Other files in the folder are not touched.
 
     Raises:
-        OcularError: As `check_destination`.
+        OcularError: As `check_destination`, or a write failed and the folder is as it was.
     """
-    path = Path(path)
-    check_destination(path, force)
     content = {
         "tree": model.estimator,
         "leaf_of_node": model.tree.leaf,
@@ -71,16 +65,12 @@ def save(
         "method": model.method,
         "settings": model.settings.model_dump(mode="json", include=_STORED_SETTINGS),
         "provenance": {"ocular_ros": __version__, **(provenance or {})},
-        "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        "sha256": {name: storage.digest_of(data) for name, data in files.items()},
     }
-    if report is not None:
-        files[REPORT] = report.encode()
-    with replacing_folder(path, owned=(MANIFEST, ENCODER, TREE, REPORT)) as folder:
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
-        yaml = YAML()
-        yaml.default_flow_style, yaml.width = None, 1000
-        yaml.dump(manifest, folder / MANIFEST)
+    yaml = YAML()
+    yaml.default_flow_style, yaml.width = None, 1000
+    yaml.dump(manifest, text := io.BytesIO())
+    storage.write(Path(path), text.getvalue(), files, report, force)
 
 
 def load(path: Path | str) -> Model:
@@ -121,10 +111,11 @@ def load(path: Path | str) -> Model:
 
 def _verified(file: Path, digest: str) -> bytes:
     with _blaming(file):
-        if file.stat().st_size > MAX_FILE_BYTES:
+        stored = storage.locate(file, digest)
+        if stored.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data = file.read_bytes()
-        if hashlib.sha256(data).hexdigest() != digest:
+        data = stored.read_bytes()
+        if storage.digest_of(data) != digest:
             raise ValueError(f"its SHA-256 is not the one in {MANIFEST}")
     return data
 

@@ -20,6 +20,7 @@ matplotlib.rcParams.update(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 )
 
+PICTURE_SOFTWARE = "ocular_ros"
 _PALETTE = matplotlib.colormaps["tab10"]((np.arange(256) - 1) % 10, bytes=True)[:, :3]
 _PALETTE[UNKNOWN], _PALETTE[FOREIGN] = (225, 225, 225), (0, 0, 0)
 
@@ -39,7 +40,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 def picture_of(figure: Figure) -> Picture:
     """The figure as PNG."""
-    figure.savefig(file := io.BytesIO(), format="png")
+    figure.savefig(file := io.BytesIO(), format="png", metadata={"Software": PICTURE_SOFTWARE})
     return Picture(file.getvalue())
 
 
@@ -75,7 +76,12 @@ def footprint_strip(footprints: ClassCodes) -> Picture:
     """Footprints side by side, each with the robot facing up."""
     gap = ((0, 0), (0, 2), (0, 0))
     tiles = [np.pad(_facing_up(each), gap, constant_values=255) for each in footprints]
-    imsave(file := io.BytesIO(), np.hstack(tiles), format="png")
+    imsave(
+        file := io.BytesIO(),
+        np.hstack(tiles),
+        format="png",
+        metadata={"Software": PICTURE_SOFTWARE},
+    )
     return Picture(file.getvalue())
 
 

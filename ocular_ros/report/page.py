@@ -3,14 +3,9 @@
 import base64
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
-
-from ocular_ros.errors import OcularError
-
-_OUR_MARK = b'<meta name="generator" content="ocular_ros">'
 
 
 class Picture(NamedTuple):
@@ -50,15 +45,3 @@ class Page(NamedTuple):
             .from_string(source)
             .render(page=self)
         )
-
-
-def check_report_path(path: Path) -> None:
-    """Raise an OcularError if writing a report to `path` would fail or destroy something else."""
-    if not path.parent.is_dir():
-        raise OcularError(f"{path.parent} is not a folder")
-    if path.exists():
-        with path.open("rb") as file:
-            if _OUR_MARK not in file.read(500):
-                raise OcularError(
-                    f"{path} exists and is not one of our reports: choose another with --report"
-                )

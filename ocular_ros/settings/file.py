@@ -2,6 +2,7 @@
 
 import difflib
 import fnmatch
+import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from ocular_ros.errors import OcularError
+from ocular_ros.saving import FileKind
 from ocular_ros.settings.reference import setting_fields
 from ocular_ros.settings.root import Settings
 
@@ -77,7 +79,7 @@ def load_settings(path: Path) -> Settings:
     """
     sections = _sections(path)
     # As in ROS, a later section overrides an earlier one; but the calibrator's own comes last.
-    ours = [node for node in sections if fnmatch.filter(_NODES, node.rpartition("/")[2])]
+    ours = [node for node in sections if _is_our_node(node)]
     ours.sort(key=lambda node: node.rpartition("/")[2] == "ocular")
     calibrators = [node for node in ours if node.rpartition("/")[2] == "ocular" and "*" not in node]
     try:
@@ -92,14 +94,35 @@ def load_settings(path: Path) -> Settings:
         raise OcularError(f"{path}: {error}") from error
 
 
+def _is_our_node(pattern: str) -> bool:
+    return bool(fnmatch.filter(_NODES, pattern.rpartition("/")[2]))
+
+
+def _holds_settings(path: Path) -> bool:
+    """One that `ocular` wrote, however edited, or a valid one with nothing for other nodes."""
+    with path.open("rb") as file:
+        if file.readline(100).startswith(b"# Written by `ocular"):
+            return True
+    load_settings(path)
+    return all(map(_is_our_node, _sections(path)))
+
+
+SETTINGS_FILES = FileKind("settings files", _holds_settings)
+
+
 def save_settings(settings: Settings, path: Path, comment: str = "") -> None:
-    """Write the settings that were set as a parameter file, under `comment`."""
-    _write({"/**": settings.model_dump(mode="json", exclude_unset=True)}, path, comment)
+    """Write the settings that were set as a parameter file, under `comment`.
+
+    Raises:
+        OcularError: `path` holds something other than settings, or cannot be written.
+    """
+    values = settings.model_dump(mode="json", exclude_unset=True)
+    SETTINGS_FILES.write(path, _as_yaml({"/**": values}, comment))
 
 
 def rewrite_for_ros(source: Path, target: Path) -> None:
     """Copy a parameter file into the narrower YAML that ROS reads, so nodes accept what we do."""
-    _write(_sections(source), target)
+    target.write_bytes(_as_yaml(_sections(source)))
 
 
 def _sections(path: Path) -> dict[str, dict[str, Any]]:
@@ -117,14 +140,13 @@ def _sections(path: Path) -> dict[str, dict[str, Any]]:
     return sections
 
 
-def _write(sections: Mapping[str, Mapping[str, Any]], path: Path, comment: str = "") -> None:
+def _as_yaml(sections: Mapping[str, Mapping[str, Any]], comment: str = "") -> bytes:
     yaml = YAML()
     yaml.default_flow_style, yaml.width = None, 1000
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"# {line}\n" for line in comment.splitlines())
-        yaml.dump(
-            {node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, file
-        )
+    text = io.StringIO()
+    text.writelines(f"# {line}\n" for line in comment.splitlines())
+    yaml.dump({node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, text)
+    return text.getvalue().encode()
 
 
 def _for_ros(value: Any) -> Any:
