@@ -10,15 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from benchmarks.bags import robot_messages
 from benchmarks.common import ROOT, compare, fitted
 from ocular_ros.messages import cdr
 from ocular_ros.model.folder import save
-from ocular_ros.nodes.inbox import Inbox, Input
+from ocular_ros.nodes.endpoints import message_class
 from ocular_ros.nodes.scenario import isolate_from_robots, node_command
-from ocular_ros.nodes.session import message_class, ros_session
+from ocular_ros.nodes.spinning import ros_context
 from ocular_ros.readings import SECOND
 
 _FRAMES = 150
@@ -38,7 +41,7 @@ def run() -> None:
     """Frames at 10 Hz and odometry at 50 Hz; then all of it three times as fast."""
     isolate_from_robots()
     script, busy = _script(1), _script(3)
-    with TemporaryDirectory() as folder, ros_session():
+    with TemporaryDirectory() as folder, ros_context():
         save(fitted("ocular-affine"), model := Path(folder, "model"))
         (pickled := Path(folder, "model.pkl")).write_bytes(pickle.dumps(fitted("ocular-affine")))
         arguments = [
@@ -98,10 +101,9 @@ def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: f
         topic: node.create_publisher(message_class(typename), topic, 10)
         for topic, typename in {entry[1:3] for entry in script}
     }
-    answers = Inbox(node, {"answer": Input("/ocular/next_state", (cdr.ODOMETRY,))})
-    status = Inbox(
-        node, {"status": Input("/diagnostics", ("diagnostic_msgs/msg/DiagnosticArray",), depth=1)}
-    )
+    executor, answers, reports = SingleThreadedExecutor(), [], []
+    executor.add_node(node)
+    node.create_subscription(Odometry, "/ocular/next_state", answers.append, 10, raw=True)
     try:
         while not publishers["cmd_accel"].get_subscription_count():
             time.sleep(0.1)
@@ -114,20 +116,29 @@ def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: f
             if topic != "cmd_accel":
                 publishers[topic].publish(raw)
                 continue
-            answers.receive(0)
+            while _await_next(executor, answers, 0):
+                pass
             sent = time.perf_counter()
             publishers[topic].publish(raw)
-            if (letters := answers.receive(0.3)) and cpu_before is not None:
+            if _await_next(executor, answers, 0.3) and cpu_before is not None:
                 delays.append(time.perf_counter() - sent)
         cpu = (_cpu_seconds(process) - cpu_before) / (_FRAMES - _WARM_FRAMES)
-        time.sleep(1.5)
-        reports = [cdr.decode(each.raw, each.typename) for each in status.receive(0)]
+        node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 1)
+        _await_next(executor, reports, 2.5)
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(20)
         node.destroy_node()
     inputs = {pair.key: pair.value for report in reports for pair in report.status[0].values}
-    return Measured(cpu, np.array(delays), cdr.decode(letters[-1].raw, cdr.ODOMETRY), inputs)
+    return Measured(cpu, np.array(delays), cdr.decode(answers[-1], cdr.ODOMETRY), inputs)
+
+
+def _await_next(executor: SingleThreadedExecutor, messages: list, seconds: float) -> bool:
+    known, deadline = len(messages), time.perf_counter() + seconds
+    while True:
+        executor.spin_once(timeout_sec=max(deadline - time.perf_counter(), 0))
+        if len(messages) > known or time.perf_counter() >= deadline:
+            return len(messages) > known
 
 
 def _cpu_seconds(process: psutil.Process) -> float:

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+import rclpy
 from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
 
 from benchmarks.common import ROOT, side_by_side
-from ocular_ros.messages import cdr
-from ocular_ros.nodes.inbox import Inbox, Input
 from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running_nodes
-from ocular_ros.nodes.session import ros_session
+from ocular_ros.nodes.spinning import ros_context
 
 _ARGUMENTS = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
 
@@ -24,7 +24,7 @@ _ARGUMENTS = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level
 def run() -> None:
     """Each start is of a fresh copy of the package, so that the first is cold."""
     isolate_from_robots()
-    with ros_session():
+    with ros_context():
         with running_nodes(_ARGUMENTS, ["simulator"]):
             for install in ("writable", "read-only"):
                 with TemporaryDirectory() as folder:
@@ -59,13 +59,14 @@ def _install(folder: Path, install: str) -> dict[str, str]:
 
 
 def _first_gaussian(folder: Path, environment: dict[str, str]) -> float:
-    node = Node("stopwatch")
-    inbox = Inbox(node, {"gaussians": Input("/ocular/gaussians", (cdr.POINT_CLOUD,))})
+    node, answers = Node("stopwatch"), []
+    node.create_subscription(PointCloud2, "/ocular/gaussians", answers.append, 1)
     start = time.perf_counter()
     with subprocess.Popen(
         node_command("calibrator", _ARGUMENTS), cwd=folder, env=environment
     ) as process:
-        while not inbox.receive(0.1):
+        while not answers:
+            rclpy.spin_once(node, timeout_sec=0.1)
             assert process.poll() is None
         seconds = time.perf_counter() - start
         process.send_signal(signal.SIGINT)

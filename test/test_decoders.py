@@ -19,7 +19,7 @@ from ocular_ros.messages.camera import build_camera_info, intrinsics_from, label
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import candidates_from, encode_table
 from ocular_ros.messages.images import COLOUR_ORDERS, DEPTH_TYPES, ID_TYPES, depth_from, mask_from
-from ocular_ros.messages.motion import OdometryReader, build_odometry
+from ocular_ros.messages.motion import build_odometry, frames_of, odometry_from
 from ocular_ros.readings import Intrinsics, Odometry
 from ocular_ros.stream import Stream
 from support import scene, wire
@@ -151,14 +151,14 @@ def test_an_arbitrary_cloud_layout_is_refused_or_read_in_bounds(
     )
 )
 def test_odometry_is_read_whatever_its_frames_byte_order_and_padding(messages):
-    reader = OdometryReader()
-    for frame, little_endian, padding, value in messages * 2:
+    for frame, little_endian, padding, value in messages:
         reading = Odometry(1_790_000_000_123_456_789, (1, 2, value), (3, 4, 5, 6), (7, value, 8))
         raw = cdr.TYPESTORE.serialize_cdr(
             build_odometry(reading, "o", frame), cdr.ODOMETRY, little_endian=little_endian
         )
-        assert reader.read(bytes(raw) + bytes(padding)) == reading
-        assert reader.frames == ("o", frame or "base_link")
+        message = cdr.decode(bytes(raw) + bytes(padding), cdr.ODOMETRY)
+        assert odometry_from(message) == reading
+        assert frames_of(message) == ("o", frame or "base_link")
 
 
 def test_binning_and_roi_move_the_camera():

@@ -251,7 +251,7 @@ def test_goals_are_latched_and_a_step_waits_for_its_command(isaac, monkeypatch):
     from rclpy.executors import SingleThreadedExecutor
 
     from ocular_ros.messages.motion import goals_from
-    from ocular_ros.nodes.session import LATCHED
+    from ocular_ros.nodes.endpoints import LATCHED
 
     monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     monkeypatch.setenv("ROS_DOMAIN_ID", "17")

@@ -3,7 +3,6 @@
 Their definitions are the same in every distribution since Humble, so one type store serves all.
 """
 
-import struct
 from typing import Any
 
 from rosbags.typesys import Stores, get_typestore
@@ -36,9 +35,6 @@ INPUT_TYPES = {
 MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
 COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
 """Where image_transport publishes the compressed forms of an image topic."""
-
-STAMP = struct.Struct("=iI")
-"""The header stamp, at byte 4 of a message that `encode` has written."""
 
 TYPESTORE = get_typestore(Stores.ROS2_HUMBLE)
 

@@ -8,13 +8,9 @@ from ocular_ros.errors import OcularError
 from ocular_ros.messages.camera import StaticTransforms, intrinsics_from, label_table_from
 from ocular_ros.messages.cdr import decode
 from ocular_ros.messages.images import depth_from, mask_from
-from ocular_ros.messages.motion import OdometryReader, action_from
-from ocular_ros.readings import Odometry
+from ocular_ros.messages.motion import action_from, frames_of, odometry_from
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
-
-_AFTER_STAMP = 12
-"""Bytes of a serialised message before its header's frame id."""
 
 
 def needed_inputs(settings: Settings, command_input: str) -> list[str]:
@@ -36,10 +32,9 @@ class Feed:
         """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
         self._camera = stream.settings.camera
         self._transforms = StaticTransforms()
-        self._odometry = OdometryReader()
-        self._camera_info = b""
         self._mask_is_aligned = True
         self._handlers: dict[str, Callable[[Any], None]] = {
+            "odom": self._on_odometry,
             "depth": self._on_depth,
             "semantic_segmentation": self._on_mask,
             "semantic_labels": lambda message: stream.add_labels(label_table_from(message.data)),
@@ -53,21 +48,14 @@ class Feed:
     def push(self, name: str, typename: str, raw: bytes | memoryview) -> None:
         """Take in one serialised message of the input `name`."""
         self.received[name] += 1
-        if name == "camera_info" and raw[_AFTER_STAMP:] == self._camera_info:
-            return
         check = f"{name} message"
         try:
-            if name == "odom":
-                self._on_odometry(self._odometry.read(raw))
-            else:
-                self._handlers[name](decode(raw, typename))
+            self._handlers[name](decode(raw, typename))
         except OcularError as error:
             self.stream.dropped[f"unusable {check}"] += 1
             self.stream.faults.report(check, f"{name}: {error}", certain=True)
             return
         self.stream.faults.report(check, None, certain=True)
-        if name == "camera_info":
-            self._camera_info = bytes(raw[_AFTER_STAMP:])
 
     def mount_problem(self) -> str | None:
         """Why the mount is unknown although depth images have named their frame."""
@@ -80,8 +68,9 @@ class Feed:
             "camera.xyz and camera.rpy"
         )
 
-    def _on_odometry(self, reading: Odometry) -> None:
-        self.frame_ids["odom"], base = self._odometry.frames
+    def _on_odometry(self, message: Any) -> None:
+        reading = odometry_from(message)
+        self.frame_ids["odom"], base = frames_of(message)
         self._note_frame("base", base)
         self.stream.add_odometry(reading)
 

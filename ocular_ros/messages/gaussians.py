@@ -1,25 +1,25 @@
 """Gaussians on the wire: whole, as rows of a PointCloud2, and as an Odometry for other tools."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from ocular_ros.arrays import Array, Floats, Ints
-from ocular_ros.compiled import compiled
+from ocular_ros.arrays import Array, Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
-from ocular_ros.messages.motion import ODOMETRY_NUMBERS, build_odometry
+from ocular_ros.messages.motion import build_odometry
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import Prediction
-from ocular_ros.readings import LARGEST_VALUE, SECOND, Odometry
+from ocular_ros.readings import LARGEST_VALUE, Odometry
 
 MAX_CANDIDATES = 50_000
 UNMODELLED_VARIANCE = 1e6
 _FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _FLOAT64 = 8
+_SPATIAL_INDEX = np.array([0, 1, 5, 6, 7, 11])
+"""Where x, y, yaw, vx, vy and wz lie among the six axes of a pose and the six of a twist."""
 _SHARED_FIELDS = (
     *("radius2", "alpha", "start_x", "start_y", "start_yaw"),
     *("widening", "confidence", "model_id"),
@@ -48,13 +48,22 @@ def gaussian_rows(prediction: Prediction, model: Model) -> Floats:
         model.settings.confidence,
         model.fingerprint,
     )
-    return _rows(actions, mean, covariance, scale, leaf, status, np.array(shared))
+    count = len(actions)
+    own = (actions, mean, covariance.reshape(count, mean.shape[1] ** 2), scale, leaf, status)
+    return np.column_stack((*own, np.full((count, len(shared)), shared)))
 
 
 def encode_table(stamp: int, frame: str, names: tuple[str, ...], rows: Floats) -> bytes:
     """A serialised PointCloud2 of float64 columns."""
-    head = _table_head(frame, names, len(rows))
-    return b"".join((head[:4], _packed(stamp), head[12:], rows.tobytes(), b"\x01"))
+    fields = [
+        cdr.build("sensor_msgs/msg/PointField", name, 8 * i, _FLOAT64, 1)
+        for i, name in enumerate(names)
+    ]
+    data = np.ascontiguousarray(rows, dtype="<f8").reshape(-1).view(np.uint8)
+    layout = (1, len(rows), fields, False, 8 * len(names), len(data))
+    return cdr.encode(
+        cdr.build(cdr.POINT_CLOUD, cdr.build_header(stamp, frame), *layout, data, True)
+    )
 
 
 def table_from(cloud: Any) -> Array:
@@ -113,118 +122,33 @@ def encode_next_state(
 ) -> bytes:
     """The first Gaussian as a serialised Odometry: pose in `odom`, twist in the body frame."""
     start, gaussians = prediction.start, prediction.gaussians
-    values = (
-        *start.position,
-        *start.orientation,
-        *start.twist,
-        *start.off_plane_twist,
-        start.planar_pose[2],
+    index = model.dynamics.planar_index
+    planar = np.array([0.0, 0.0, 0.0, *start.twist])
+    planar[index] = gaussians.mean[0]
+    forward, left, turn, vx, vy, wz = planar.tolist()
+    covariance = UNMODELLED_VARIANCE * np.eye(12)
+    covariance[_SPATIAL_INDEX[index, None], _SPATIAL_INDEX[index]] = gaussians.covariance[0]
+    cos, sin = math.cos(start.planar_pose[2]), math.sin(start.planar_pose[2])
+    to_odom = np.array([[cos, -sin], [sin, cos]])
+    covariance[:2] = to_odom @ covariance[:2]
+    covariance[:, :2] = covariance[:, :2] @ to_odom.T
+    covariance[1, 0] = covariance[0, 1]
+    x, y, z = start.position
+    end = Odometry(
+        stamp,
+        (x + cos * forward - sin * left, y + sin * forward + cos * left, z),
+        _turned(start.orientation, turn),
+        (vx, vy, wz),
+        start.off_plane_twist,
     )
-    numbers = _odometry_numbers(
-        np.array(values, dtype=float),
-        model.dynamics.planar_index,
-        gaussians.mean[0],
-        gaussians.covariance[0],
-    )
-    head = _odometry_head(*frames)
-    return b"".join((head[:4], _packed(stamp), head[12:], numbers.tobytes()))
+    return cdr.encode(build_odometry(end, *frames, covariance))
 
 
-def _packed(stamp: int) -> bytes:
-    return cdr.STAMP.pack(*divmod(stamp, SECOND))
-
-
-# Only the stamp and the numbers at the end change between ticks, so the rest is serialised once.
-@lru_cache(maxsize=16)
-def _table_head(frame: str, names: tuple[str, ...], count: int) -> bytes:
-    fields = [
-        cdr.build("sensor_msgs/msg/PointField", name, 8 * i, _FLOAT64, 1)
-        for i, name in enumerate(names)
-    ]
-    size = 8 * len(names)
-    data = np.zeros(count * size, dtype=np.uint8)
-    cloud = cdr.build(
-        cdr.POINT_CLOUD,
-        cdr.build_header(0, frame),
-        1,
-        count,
-        fields,
-        False,
-        size,
-        len(data),
-        data,
-        True,
-    )
-    return cdr.encode(cloud)[: -len(data) - 1]
-
-
-@lru_cache(maxsize=16)
-def _odometry_head(frame: str, child_frame: str) -> bytes:
-    blank = Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
-    return cdr.encode(build_odometry(blank, frame, child_frame))[: -8 * ODOMETRY_NUMBERS]
-
-
-@compiled
-def _rows(
-    actions: Floats,
-    mean: Floats,
-    covariance: Floats,
-    scale: Floats,
-    leaf: Ints,
-    status: Ints,
-    shared: Floats,
-) -> Floats:
-    count, states = mean.shape
-    rows = np.empty((count, actions.shape[1] + states + states * states + 3 + len(shared)))
-    for n in range(count):
-        column = 0
-        own = np.array([scale[n], float(leaf[n]), float(status[n])])
-        for part in (actions[n], mean[n], covariance[n].ravel(), own, shared):
-            for value in part:
-                rows[n, column] = value
-                column += 1
-    return rows
-
-
-@compiled
-def _odometry_numbers(
-    start: Floats, planar_index: Ints, mean: Floats, covariance: Floats
-) -> Floats:
-    x, y, z, qx, qy, qz, qw, vx, vy, wz, vz, wx, wy, yaw = start
-    planar = np.array([0.0, 0.0, 0.0, vx, vy, wz])
-    # Pose then twist, each as x, y, z and three rotations.
-    spatial_index = np.array([0, 1, 5, 6, 7, 11])
-    spread = np.zeros((12, 12))
-    for i in range(12):
-        spread[i, i] = UNMODELLED_VARIANCE
-    for i in range(len(mean)):
-        planar[planar_index[i]] = mean[i]
-        for j in range(len(mean)):
-            spread[spatial_index[planar_index[i]], spatial_index[planar_index[j]]] = covariance[
-                i, j
-            ]
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    for i in range(6):
-        spread[0, i], spread[1, i] = (
-            cos * spread[0, i] - sin * spread[1, i],
-            sin * spread[0, i] + cos * spread[1, i],
-        )
-    for i in range(6):
-        spread[i, 0], spread[i, 1] = (
-            cos * spread[i, 0] - sin * spread[i, 1],
-            sin * spread[i, 0] + cos * spread[i, 1],
-        )
-    spread[1, 0] = spread[0, 1]
-    length = math.sqrt(qx * qx + qy * qy + qz * qz + qw * qw)
-    c, s = math.cos(planar[2] / 2) / length, math.sin(planar[2] / 2) / length
-    numbers = np.empty(ODOMETRY_NUMBERS)
-    position = (x + cos * planar[0] - sin * planar[1], y + sin * planar[0] + cos * planar[1], z)
-    orientation = (c * qx - s * qy, c * qy + s * qx, c * qz + s * qw, c * qw - s * qz)
-    for i, value in enumerate(position + orientation):
-        numbers[i] = value
-    for i, value in enumerate((planar[3], planar[4], vz, wx, wy, planar[5])):
-        numbers[43 + i] = value
-    for i in range(6):
-        for j in range(6):
-            numbers[7 + 6 * i + j], numbers[49 + 6 * i + j] = spread[i, j], spread[6 + i, 6 + j]
-    return numbers
+def _turned(
+    orientation: tuple[float, float, float, float], angle: float
+) -> tuple[float, float, float, float]:
+    """The unit quaternion after a turn (rad) about the vertical."""
+    x, y, z, w = orientation
+    length = math.hypot(*orientation)
+    c, s = math.cos(angle / 2) / length, math.sin(angle / 2) / length
+    return c * x - s * y, c * y + s * x, c * z + s * w, c * w - s * z

@@ -1,6 +1,5 @@
 """Odometry, commands, poses and paths."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,43 +9,25 @@ from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.motion.presets import Dynamics
-from ocular_ros.readings import SECOND, Odometry
-
-ODOMETRY_NUMBERS = 7 + 36 + 6 + 36
-"""The float64 values that end an Odometry: pose, covariance, twist, covariance."""
-_POSE_AND_TWIST = struct.Struct("=7d288x6d288x")
+from ocular_ros.readings import Odometry
 
 
-class OdometryReader:
-    """Reads serialised Odometry several times faster than building the message's nested objects.
+def odometry_from(message: Any) -> Odometry:
+    """The pose and twist in a nav_msgs/Odometry."""
+    at, turn = message.pose.pose.position, message.pose.pose.orientation
+    linear, angular = message.twist.twist.linear, message.twist.twist.angular
+    return Odometry(
+        cdr.stamp_of(message),
+        (at.x, at.y, at.z),
+        (turn.x, turn.y, turn.z, turn.w),
+        (linear.x, linear.y, angular.z),
+        (linear.z, angular.x, angular.y),
+    )
 
-    Between messages of one source only the stamp and the numbers at the end change.
-    """
 
-    def __init__(self) -> None:
-        self.frames = ("odom", "base_link")
-        """header.frame_id and child_frame_id of the last message."""
-        self._layout: tuple[bytes, bytes] | None = None
-
-    def read(self, raw: bytes | memoryview) -> Odometry:
-        """The pose and twist.
-
-        Raises:
-            OcularError: The bytes are not an Odometry.
-        """
-        if self._layout != (raw[:4], raw[12 : -8 * ODOMETRY_NUMBERS]):
-            message = cdr.decode(raw, cdr.ODOMETRY)
-            self.frames = (message.header.frame_id or "odom", message.child_frame_id or "base_link")
-            # Written again, so that neither byte order nor trailing bytes matter below.
-            raw = cdr.encode(message)
-            self._layout = (raw[:4], raw[12 : -8 * ODOMETRY_NUMBERS])
-        seconds, nanoseconds = cdr.STAMP.unpack_from(raw, 4)
-        x, y, z, qx, qy, qz, qw, vx, vy, vz, wx, wy, wz = _POSE_AND_TWIST.unpack(
-            raw[-8 * ODOMETRY_NUMBERS :]
-        )
-        return Odometry(
-            seconds * SECOND + nanoseconds, (x, y, z), (qx, qy, qz, qw), (vx, vy, wz), (vz, wx, wy)
-        )
+def frames_of(odometry: Any) -> tuple[str, str]:
+    """The fixed frame and the base's frame of a nav_msgs/Odometry."""
+    return odometry.header.frame_id or "odom", odometry.child_frame_id or "base_link"
 
 
 def goals_from(message: Any, frame: str) -> list[tuple[float, float]]:
@@ -98,18 +79,22 @@ def build_pose(reading: Odometry) -> Any:
     )
 
 
-def build_odometry(reading: Odometry, frame: str, child_frame: str) -> Any:
-    """A nav_msgs/Odometry with zero covariances."""
-    vx, vy, wz = reading.twist
+def build_odometry(
+    reading: Odometry, frame: str, child_frame: str, covariance: Floats | None = None
+) -> Any:
+    """A nav_msgs/Odometry; `covariance` (12 x 12, or zero) is of the pose and then the twist."""
+    (vx, vy, wz), (vz, wx, wy) = reading.twist, reading.off_plane_twist
     twist = cdr.build(
-        "geometry_msgs/msg/Twist", build_vector((vx, vy, 0)), build_vector((0, 0, wz))
+        "geometry_msgs/msg/Twist", build_vector((vx, vy, vz)), build_vector((wx, wy, wz))
     )
+    covariance = np.zeros((12, 12)) if covariance is None else covariance
+    of_pose, of_twist = covariance[:6, :6].ravel(), covariance[6:, 6:].ravel()
     return cdr.build(
         cdr.ODOMETRY,
         cdr.build_header(reading.stamp, frame),
         child_frame,
-        cdr.build("geometry_msgs/msg/PoseWithCovariance", build_pose(reading), np.zeros(36)),
-        cdr.build("geometry_msgs/msg/TwistWithCovariance", twist, np.zeros(36)),
+        cdr.build("geometry_msgs/msg/PoseWithCovariance", build_pose(reading), of_pose),
+        cdr.build("geometry_msgs/msg/TwistWithCovariance", twist, of_twist),
     )
 
 

@@ -14,30 +14,31 @@ from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
 from ocular_ros.model.folder import load
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import Prediction
-from ocular_ros.nodes.displays import ERROR, WARN, Diagnostics, Report
+from ocular_ros.nodes.diagnostics import ERROR, WARN, Diagnostics, Report
 from ocular_ros.nodes.health import Health
-from ocular_ros.nodes.inbox import Inbox, Input, Letter
 from ocular_ros.nodes.outputs import Outputs
 from ocular_ros.nodes.parameters import Parameters
+from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
+from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.nodes.warm_up import warm_up
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
-_QUEUE_DEPTHS = {"odom": 300, "depth": 5, "semantic_segmentation": 5, "tf_static": 100}
+_QUEUE_DEPTHS = {"odom": 300, "depth": 5, "semantic_segmentation": 5}
+_USUAL_QUEUE_DEPTH = 100
 _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model"}
 
 
-class CalibratorNode(LifecycleNode):  # type: ignore[misc]
+class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
     """Configuring loads and compiles; only an active node subscribes."""
 
     def __init__(self) -> None:
         super().__init__("ocular", automatically_declare_parameters_from_overrides=True)
         self._model: Model | None = None
-        self._active = False
+        self._inputs: Subscriptions | None = None
         self._failure = ""
-        self._inbox = Inbox(self, {})
         self._outputs, self._diagnostics = Outputs(self), Diagnostics(self)
-        self._report_due = 0.0
+        create_steady_timer(self, 1.0, self._report)
         self.parameters = Parameters(self, self._apply, without=("planner", "simulator"))
         if self.parameters.settings.autostart:
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
@@ -61,74 +62,78 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
     def on_activate(self, _: object) -> TransitionCallbackReturn:
         """Subscribe, with an empty map."""
         if self._model:
-            self._listen(Calibrator(self._model, self.parameters.settings, self._on_prediction))
+            self._subscribe(Calibrator(self._model, self.parameters.settings, self._on_prediction))
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, _: object) -> TransitionCallbackReturn:
         """Unsubscribe."""
-        self.wind_down()
+        self._unsubscribe()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _: object) -> TransitionCallbackReturn:
         """Release the model."""
-        self.wind_down()
+        self._unsubscribe()
         self._model = None
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_cleanup
 
-    def work(self, timeout: float) -> None:
-        """Feed what has arrived to the stream. Of masks that queued up, the newest wins."""
-        if not self._active:
-            time.sleep(timeout)
-            return
+    def on_exception(self, error: Exception) -> None:
+        """Report it and go on: whatever it cut short shows as a fallback or as silence."""
+        self._diagnostics.note_exception(error)
+
+    def _on_messages(self, messages: list[Received]) -> None:
+        """Feed the stream. Of masks that queued up, the newest wins."""
+        self._expire_odometry()
         stream = self._feed.stream
-        # While commands keep coming, no held one can fall due, so odometry can wait for them.
-        commanded_at = self._inbox.inputs[stream.dynamics.command_input].heard_at
-        if (patience := commanded_at + 1.2 * stream.dynamics.dt - time.monotonic()) > 0:
-            letters = self._inbox.receive(min(timeout, patience), ("camera_info", "odom"))
-        else:
-            letters = self._inbox.receive(timeout, ("camera_info",))
-        masks = [letter for letter in letters if letter.name == "semantic_segmentation"]
-        for letter in letters:
-            if letter.name in CALIBRATOR_REQUESTS:
-                self._answer(letter)
-            elif letter.name == "semantic_segmentation" and letter is not masks[-1]:
-                stream.dropped["frame overtaken by a newer one"] += 1
-            else:
-                self._feed.push(letter.name, letter.typename, letter.raw)
+        masks = [each for each in messages if each.name == "semantic_segmentation"]
+        for message in messages:
+            try:
+                if message.name in CALIBRATOR_REQUESTS:
+                    self._answer(message)
+                elif message.name == "semantic_segmentation" and message is not masks[-1]:
+                    stream.dropped["frame overtaken by a newer one"] += 1
+                else:
+                    self._feed.push(*message)
+            except Exception as error:  # The messages behind it still count.
+                self.on_exception(error)
         if stream.odometry:
             self._outputs.publish_grids(stream.odometry.stamp)
 
-    def keep_house(self) -> None:
-        """Follow the publishers, notice silence, and report once a second."""
-        now = time.monotonic()
-        self._inbox.connect()
-        if self._active and now - self._inbox.inputs["odom"].heard_at > _ODOMETRY_TIMEOUT:
+    def _expire_odometry(self) -> None:
+        odometry = self._inputs.inputs["odom"] if self._inputs else None
+        if odometry and time.monotonic() - odometry.received_at > _ODOMETRY_TIMEOUT:
             self._feed.stream.odometry = None
-        if now >= self._report_due:
-            self._report_due = now + 1
-            idle = Report(ERROR if self._failure else WARN, self._failure or "not active", {})
-            self._diagnostics.publish(self._health.reports() if self._active else {"inputs": idle})
 
-    def wind_down(self) -> None:
-        """Stop listening."""
-        self._inbox.close()
-        self._active = False
+    def _report(self) -> None:
+        self._expire_odometry()
+        idle = Report(ERROR if self._failure else WARN, self._failure or "not active", {})
+        self._diagnostics.publish(self._health.reports() if self._inputs else {"inputs": idle})
 
-    def _listen(self, calibrator: Calibrator) -> None:
-        self.wind_down()
+    def _unsubscribe(self) -> None:
+        if self._inputs:
+            self._inputs.destroy()
+        self._inputs = None
+
+    def _subscribe(self, calibrator: Calibrator) -> None:
+        self._unsubscribe()
         self._calibrator, self._feed = calibrator, Feed(calibrator.stream)
         self._outputs.use(calibrator.model, self._feed)
         topics = calibrator.stream.settings.topics
-        inputs = {name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()}
-        for name in reversed(self._feed.inputs):
-            depth = _QUEUE_DEPTHS.get(name, 10)
-            inputs[name] = Input(
-                getattr(topics, name), cdr.INPUT_TYPES[name], depth, name in cdr.MAY_BE_SENT_ONCE
+        inputs = {
+            name: Input(
+                getattr(topics, name),
+                cdr.INPUT_TYPES[name],
+                _QUEUE_DEPTHS.get(name, _USUAL_QUEUE_DEPTH),
+                takes_latched=name in cdr.MAY_BE_SENT_ONCE,
             )
-        self._inbox = Inbox(self, inputs)
-        self._health, self._active = Health(calibrator, self._feed, self._inbox), True
+            for name in self._feed.inputs
+        }
+        inputs |= {
+            name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()
+        }
+        self._health = Health(calibrator, self._feed, inputs)
+        self._inputs = Subscriptions(self, inputs, self._on_messages)
         self.get_logger().info(
             f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves"
         )
@@ -143,7 +148,7 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
         model = self._model if keeps_model else load(model_folder(settings.model))
         calibrator = Calibrator(model, settings, self._on_prediction)
         self._model = model
-        if not self._active:
+        if not self._inputs:
             return
         old, new = (
             each.stream.settings.model_dump(exclude=_CHANGED_IN_PLACE)
@@ -153,13 +158,13 @@ class CalibratorNode(LifecycleNode):  # type: ignore[misc]
             self._calibrator.use(calibrator.model, settings.monitor.enabled)
             self._outputs.use(calibrator.model, self._feed)
         else:
-            self._listen(calibrator)
+            self._subscribe(calibrator)
 
     def _on_prediction(self, prediction: Prediction) -> None:
         self._outputs.publish_tick(prediction)
         self._health.statuses[int(prediction.gaussians.status[0])] += 1
 
-    def _answer(self, request: Letter) -> None:
+    def _answer(self, request: Received) -> None:
         stream, problem = self._feed.stream, None
         try:
             cloud = cdr.decode(request.raw, request.typename)

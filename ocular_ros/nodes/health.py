@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.messages.cdr import MAY_BE_SENT_ONCE
 from ocular_ros.messages.feed import Feed
-from ocular_ros.nodes.displays import ERROR, OK, WARN, Report
-from ocular_ros.nodes.inbox import Inbox
+from ocular_ros.nodes.diagnostics import ERROR, OK, WARN, Report
+from ocular_ros.nodes.subscriptions import Input
 from ocular_ros.status import Status
 
 _SILENT_SECONDS = 2.0
@@ -16,8 +17,8 @@ _SILENT_SECONDS = 2.0
 class Health:
     """Turns the counters of a running calibrator into reports."""
 
-    def __init__(self, calibrator: Calibrator, feed: Feed, inbox: Inbox) -> None:
-        self._calibrator, self._feed, self._inbox = calibrator, feed, inbox
+    def __init__(self, calibrator: Calibrator, feed: Feed, inputs: Mapping[str, Input]) -> None:
+        self._calibrator, self._feed, self._sources = calibrator, feed, inputs
         self.statuses: Counter[int] = Counter()
         """Ticks since the last report, by status."""
         self._started = self._reported_at = time.monotonic()
@@ -31,8 +32,8 @@ class Health:
         feed, stream, now = self._feed, self._feed.stream, time.monotonic()
         silent = []
         for name in feed.inputs:
-            source = self._inbox.inputs[name]
-            if now - source.heard_at > _SILENT_SECONDS and not (
+            source = self._sources[name]
+            if now - source.received_at > _SILENT_SECONDS and not (
                 name in MAY_BE_SENT_ONCE and feed.received[name]
             ):
                 cure = "; or set camera.xyz and camera.rpy" if name == "tf_static" else ""
@@ -54,8 +55,9 @@ class Health:
             },
             **{f"dropped: {cause}": count for cause, count in (+stream.dropped).items()},
             **{
-                f"dropped: {name} lost in transport": count
-                for name, count in self._inbox.lost.items()
+                f"dropped: {name} lost in transport": source.lost
+                for name, source in self._sources.items()
+                if source.lost
             },
             "frames mapped": stream.mapper.frames,
             "labels that are no class": ", ".join(sorted(stream.mapper.classes.foreign_labels)),

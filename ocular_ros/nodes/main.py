@@ -2,10 +2,10 @@
 
 import importlib
 import os
-import signal
 import sys
 
 from ocular_ros.errors import OcularError
+from ocular_ros.nodes.signals import on_stop_signals
 
 
 def calibrator() -> int:
@@ -24,19 +24,16 @@ def simulator() -> int:
 
 
 def _run(module: str, node_class: str) -> int:
-    # Until it runs, a node has commanded nothing and has nothing to wind down.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: os._exit(0))
+    # Until it spins, a node has commanded nothing and can simply exit.
+    on_stop_signals(lambda _: os._exit(0))
     # The matrices are tiny, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         require_ros()
-        from ocular_ros.nodes.session import ros_session, run_until_stopped
+        from ocular_ros.nodes.spinning import ros_context, spin
 
-        with ros_session(sys.argv):
-            run_until_stopped(
-                getattr(importlib.import_module(f"{__package__}.{module}"), node_class)()
-            )
+        with ros_context(sys.argv):
+            spin(getattr(importlib.import_module(f"{__package__}.{module}"), node_class)())
     except OcularError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -17,8 +17,8 @@ from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import Prediction
 from ocular_ros.motion.presets import regressors
-from ocular_ros.nodes.displays import GREEN, GREY, ORANGE, outline_markers
-from ocular_ros.nodes.session import advertise
+from ocular_ros.nodes.endpoints import create_publishers
+from ocular_ros.nodes.markers import GREEN, GREY, ORANGE, outline_markers
 from ocular_ros.readings import SECOND
 
 _TERRAIN_PERIOD = SECOND // 12
@@ -29,10 +29,13 @@ class Outputs:
     """Call `use` before publishing, and again for each new model or alpha."""
 
     def __init__(self, node: Node) -> None:
-        outlets = advertise(node, CALIBRATOR_OUTPUTS)
-        self._next_state, self._gaussians = outlets["~/next_state"], outlets["~/gaussians"]
-        self._terrain, self._uncertainty = outlets["~/terrain"], outlets["~/uncertainty"]
-        self._candidates, self._markers = outlets["~/candidate_gaussians"], outlets["~/markers"]
+        publishers = create_publishers(node, CALIBRATOR_OUTPUTS)
+        self._next_state, self._gaussians = publishers["~/next_state"], publishers["~/gaussians"]
+        self._terrain, self._uncertainty = publishers["~/terrain"], publishers["~/uncertainty"]
+        self._candidates, self._markers = (
+            publishers["~/candidate_gaussians"],
+            publishers["~/markers"],
+        )
         self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
 
     def use(self, model: Model, feed: Feed) -> None:

@@ -15,12 +15,20 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.interface import PLANNER_GOALS, PLANNER_OUTPUTS
-from ocular_ros.messages.motion import OdometryReader, build_command, build_path, goals_from
+from ocular_ros.messages.motion import (
+    build_command,
+    build_path,
+    frames_of,
+    goals_from,
+    odometry_from,
+)
 from ocular_ros.model.folder import load
-from ocular_ros.nodes.displays import GREEN, OK, WARN, Diagnostics, Report, outline_markers
-from ocular_ros.nodes.inbox import Inbox, Input
+from ocular_ros.nodes.diagnostics import OK, WARN, Diagnostics, Report
+from ocular_ros.nodes.endpoints import create_publishers, message_class
+from ocular_ros.nodes.markers import GREEN, outline_markers
 from ocular_ros.nodes.parameters import Parameters
-from ocular_ros.nodes.session import advertise, message_class
+from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
+from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.planning.pilot import Decision, Pilot, warm_up
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings import Settings
@@ -32,7 +40,7 @@ _LONGEST_STOP_SECONDS = 15.0
 _OTHER_GROUPS = ("monitor", "camera", "simulator", "autostart", "command_timeout")
 
 
-class PlannerNode(Node):  # type: ignore[misc]
+class PlannerNode(Stoppable, Node):  # type: ignore[misc]
     """Plans at each `dt` of odometry time, and commands nothing until it has had a goal."""
 
     def __init__(self) -> None:
@@ -45,20 +53,20 @@ class PlannerNode(Node):  # type: ignore[misc]
         command = model.dynamics.command_input
         command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
         self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)
-        outlets = advertise(self, PLANNER_OUTPUTS)
-        self._plans, self._tubes = outlets["~/plan"], outlets["~/tube"]
+        publishers = create_publishers(self, PLANNER_OUTPUTS)
+        self._plans, self._tubes = publishers["~/plan"], publishers["~/tube"]
         self._diagnostics = Diagnostics(self)
         self._history = OdometryHistory(self._step)
         self._odometry: Odometry | None = None
         self._grid: Grid | None = None
         self._live: Any = None
-        self._reader = OdometryReader()
+        self._frames = ("odom", "base_link")
         self._waiting_goal: Any = None
         self._problems: dict[str, str] = {}
         self._decision = Decision(np.zeros(2), "idle", "waiting for a goal")
         self._engaged = False
-        self._stopping = ""
-        self._ticked_at, self._ticked_stamp, self._report_due = 0.0, -SECOND, 0.0
+        self._stopping, self._stop_by = "", 0.0
+        self._ticked_at, self._ticked_stamp = 0.0, -SECOND
         inputs = {
             **{
                 name: Input(name, (each.typename,), takes_latched=True)
@@ -68,52 +76,59 @@ class PlannerNode(Node):  # type: ignore[misc]
             "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
             "odom": Input(settings.topics.odom, (cdr.ODOMETRY,), depth=100),
         }
-        self._inbox = Inbox(self, inputs)
+        self._inputs = Subscriptions(self, inputs, self._on_messages).inputs
+        create_steady_timer(self, model.dynamics.dt / 5, self._tick_if_due)
+        create_steady_timer(self, 1.0, self._report)
 
-    def work(self, timeout: float) -> None:
-        """Take in messages, then tick if odometry has advanced a step or has gone silent."""
-        dt = self._dynamics.dt
-        for _, name, typename, raw in self._inbox.receive(min(timeout, dt / 5)):
+    def on_stop(self) -> bool:
+        """Brake to rest, and end on a zero command: a base may hold the last one for ever."""
+        if not self._engaged:
+            return True
+        if not self._stopping:
+            self._stopping = "shutting down"
+            self._stop_by = time.monotonic() + _LONGEST_STOP_SECONDS
+        if self._decision.command.any() and time.monotonic() < self._stop_by:
+            return False
+        self._send(np.zeros(2))
+        self._commands.wait_for_all_acked(Duration(seconds=1))
+        return True
+
+    def on_exception(self, error: Exception) -> None:
+        """Drop the goals, so that the next ticks brake. This one's command is lost: send zero."""
+        self._problems["goal"] = self._diagnostics.note_exception(error)
+        self._pilot.set_goals([])
+        if self._engaged and self._decision.command.any():
+            self._send(np.zeros(2))
+
+    def _on_messages(self, messages: list[Received]) -> None:
+        for name, typename, raw in messages:
             try:
                 self._take(name, typename, raw)
                 self._problems.pop(name, None)
             except OcularError as error:
                 self._problems[name] = f"{name}: {error}"
+        self._tick_if_due()
+
+    def _tick_if_due(self) -> None:
+        """Tick if odometry has advanced a step or has gone silent."""
         odometry = None if self._is_silent("odom") else self._odometry
         if odometry and abs(odometry.stamp - self._ticked_stamp) >= 0.95 * self._step:
             self._ticked_stamp = odometry.stamp
             self._tick(odometry)
-        elif not odometry and time.monotonic() - self._ticked_at >= 0.9 * dt:
+        elif not odometry and time.monotonic() - self._ticked_at >= 0.9 * self._dynamics.dt:
             self._tick(None)
 
-    def keep_house(self) -> None:
-        """Follow the publishers and report once a second."""
-        self._inbox.connect()
-        if time.monotonic() >= self._report_due:
-            self._report()
-
-    def wind_down(self) -> None:
-        """Brake to rest, and end on a zero command: a base may hold the last one for ever."""
-        if not self._engaged:
-            return
-        self._stopping = "shutting down"
-        deadline = time.monotonic() + _LONGEST_STOP_SECONDS
-        try:
-            while self._decision.command.any() and time.monotonic() < deadline:
-                self.work(self._dynamics.dt)
-        finally:
-            self._send(np.zeros(2))
-            self._commands.wait_for_all_acked(Duration(seconds=1))
-
     def _take(self, name: str, typename: str, raw: bytes) -> None:
+        message = cdr.decode(raw, typename)
         if name == "odom":
-            self._take_odometry(self._reader.read(raw))
+            self._frames = frames_of(message)
+            self._take_odometry(odometry_from(message))
         elif name == "terrain":
-            self._grid = grid_from(cdr.decode(raw, typename))
+            self._grid = grid_from(message)
         elif name == "gaussians":
-            self._take_calibration(table_from(cdr.decode(raw, typename)))
+            self._take_calibration(table_from(message))
         else:
-            self._waiting_goal = cdr.decode(raw, typename)
+            self._waiting_goal = message
 
     def _take_odometry(self, reading: Odometry) -> None:
         if not reading.is_finite:
@@ -138,18 +153,18 @@ class PlannerNode(Node):  # type: ignore[misc]
 
     def _is_silent(self, name: str) -> bool:
         timeout = max(self._settings.planner.input_timeout, 3 * self._dynamics.dt)
-        return time.monotonic() - self._inbox.inputs[name].heard_at > timeout
+        return time.monotonic() - self._inputs[name].received_at > timeout
 
     def _reason_to_brake(self, odometry: Odometry | None) -> str:
         if self._stopping:
             return self._stopping
         if odometry is None:
-            return f"{self._inbox.inputs['odom'].topic} is silent or not finite"
+            return f"{self._inputs['odom'].topic} is silent or not finite"
         for name, value in (("gaussians", self._live), ("terrain", self._grid)):
             if value is None or self._is_silent(name):
                 return (
                     self._problems.get(name)
-                    or f"the calibrator is silent on {self._inbox.inputs[name].topic}"
+                    or f"the calibrator is silent on {self._inputs[name].topic}"
                 )
         return (
             "the calibrator's images are stale"
@@ -177,7 +192,7 @@ class PlannerNode(Node):  # type: ignore[misc]
     def _accept_goal(self) -> None:
         message, self._waiting_goal = self._waiting_goal, None
         try:
-            self._pilot.set_goals(goals_from(message, self._reader.frames[0]))
+            self._pilot.set_goals(goals_from(message, self._frames[0]))
             self._problems.pop("goal", None)
         except OcularError as error:
             self._problems["goal"] = str(error)
@@ -186,16 +201,14 @@ class PlannerNode(Node):  # type: ignore[misc]
         # Controllers drop a command whose stamp is old, and take zero to mean now.
         stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
         header = (
-            cdr.build_header(stamp, self._reader.frames[1])
-            if self._settings.planner.stamped
-            else None
+            cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
         )
         self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
 
     def _show_plan(self) -> None:
         if (plan := self._decision.plan) is None:
             return
-        poses, stamp, frame = plan.poses, self._ticked_stamp, self._reader.frames[0]
+        poses, stamp, frame = plan.poses, self._ticked_stamp, self._frames[0]
         if self._plans.get_subscription_count():
             self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
         if self._tubes.get_subscription_count():
@@ -206,7 +219,6 @@ class PlannerNode(Node):  # type: ignore[misc]
             self._tubes.publish(outline_markers(stamp, frame, {"tube": (outlines, GREEN)}))
 
     def _report(self) -> None:
-        self._report_due = time.monotonic() + 1
         _, state, reason, _ = self._decision
         problems = [each for each in self._problems.values() if each != reason]
         level = WARN if problems or state in ("braking", "stalled") else OK

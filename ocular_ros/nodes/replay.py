@@ -9,7 +9,8 @@ from rclpy.node import Node
 
 from ocular_ros.bags.reader import Bag, Message
 from ocular_ros.errors import OcularError
-from ocular_ros.nodes.session import LATCHED, message_class, ros_session
+from ocular_ros.nodes.endpoints import LATCHED, message_class
+from ocular_ros.nodes.spinning import ros_context
 from ocular_ros.readings import SECOND
 
 _SETTLE_SECONDS = 1.0
@@ -24,7 +25,7 @@ def replay(
     warn: Callable[[str], object],
 ) -> None:
     """Publish the bag at `rate` times its speed, after waiting up to `wait` s for subscribers."""
-    with Bag(path) as bag, ros_session():
+    with Bag(path) as bag, ros_context():
         node = Node("ocular_replay")
         publishers = {}
         for topic, (typename, _) in bag.topics.items():

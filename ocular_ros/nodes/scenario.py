@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
-from ocular_ros.messages.motion import OdometryReader
-from ocular_ros.nodes.inbox import Inbox, Input
-from ocular_ros.nodes.session import ros_session
+from ocular_ros.messages.motion import odometry_from
+from ocular_ros.nodes.spinning import ros_context
+from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.research.sim.observed import ObservedRun
 
 _EXIT_SECONDS = 25
@@ -69,25 +70,31 @@ def watch(
     Raises:
         OcularError: `has_failed` gave a reason, or `seconds` have passed.
     """
-    with ros_session():
-        node = Node("ocular_observer")
+
+    def observe(messages: list[Received]) -> None:
+        for name, typename, raw in messages:
+            message = cdr.decode(raw, typename)
+            if name == "odom":
+                run.add_odometry(odometry_from(message))
+            else:
+                run.add_gaussian(cdr.stamp_of(message), table_from(message))
+
+    with ros_context():
+        node, executor = Node("ocular_observer"), SingleThreadedExecutor()
+        executor.add_node(node)
         inputs = {
             "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,), depth=100),
             "odom": Input("odom", (cdr.ODOMETRY,), depth=100),
         }
-        inbox, reader, deadline = Inbox(node, inputs), OdometryReader(), time.monotonic() + seconds
+        Subscriptions(node, inputs, observe)
+        deadline = time.monotonic() + seconds
         while not run.referee.outcome:
             if reason := has_failed() or (
                 time.monotonic() > deadline and f"{seconds:.0f} s have passed"
             ):
                 raise OcularError(f"the run did not finish: {reason}")
-            for _, name, typename, raw in inbox.receive(0.2):
-                if name == "odom":
-                    run.add_odometry(reader.read(raw))
-                else:
-                    message = cdr.decode(raw, typename)
-                    run.add_gaussian(cdr.stamp_of(message), table_from(message))
-            if when_listening and all(each.sequence is not None for each in inputs.values()):
+            executor.spin_once()
+            if when_listening and all(each.received for each in inputs.values()):
                 when_listening()
                 when_listening = None
         node.destroy_node()

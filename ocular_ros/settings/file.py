@@ -120,11 +120,6 @@ def save_settings(settings: Settings, path: Path, comment: str = "") -> None:
     SETTINGS_FILES.write(path, _as_yaml({"/**": values}, comment))
 
 
-def rewrite_for_ros(source: Path, target: Path) -> None:
-    """Copy a parameter file into the narrower YAML that ROS reads, so nodes accept what we do."""
-    target.write_bytes(_as_yaml(_sections(source)))
-
-
 def _sections(path: Path) -> dict[str, dict[str, Any]]:
     """For each node name or pattern, its values by dotted name."""
     sections: dict[str, dict[str, Any]] = {}

@@ -18,7 +18,7 @@ ROVER_SETTINGS = """\
       names: [asphalt, gravel, ice, wall]
       ids: [7, 14, 21, 28]
       obstacles: [wall]
-    camera: {xyz: [0.25, 0, 0.7], rpy: [0, 0.5, 0]}
+    camera: {xyz: [0.25, 0.0, 0.7], rpy: [0.0, 0.5, 0.0]}
 """
 
 

@@ -13,8 +13,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 
 from ocular_ros.messages import cdr
+from ocular_ros.nodes.endpoints import message_class
 from ocular_ros.nodes.scenario import node_command
-from ocular_ros.nodes.session import message_class, ros_session
+from ocular_ros.nodes.spinning import ros_context
 
 PATIENCE = 120
 """Seconds; the first start of a node compiles."""
@@ -85,7 +86,7 @@ class Peer:
 
 @contextmanager
 def peer_session():
-    with ros_session():
+    with ros_context():
         peer = Peer()
         yield peer
         peer.node.destroy_node()

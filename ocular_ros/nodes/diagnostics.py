@@ -1,23 +1,16 @@
-"""What people look at: diagnostics, the log, and markers for RViz or Foxglove."""
+"""A node's /diagnostics, and the same news in its log."""
 
 import time
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Point
 from rclpy.node import Node
-from std_msgs.msg import ColorRGBA
-from visualization_msgs.msg import Marker, MarkerArray
-
-from ocular_ros.arrays import Floats
-from ocular_ros.readings import SECOND
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-GREEN, ORANGE, GREY = (0.1, 0.8, 0.3), (1.0, 0.5, 0.0), (0.6, 0.6, 0.6)
 _LOG_AGAIN_SECONDS = 10.0
+_EXCEPTION_SHOWN_SECONDS = 10.0
 
 
 class Report(NamedTuple):
@@ -35,9 +28,23 @@ class Diagnostics:
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._logged: dict[str, tuple[str, float]] = {}
+        self._exception, self._raised_at = "", 0.0
+
+    def note_exception(self, error: Exception) -> str:
+        """Log an unexpected exception, report it for the next ten seconds, and return its words."""
+        words = f"internal error: {type(error).__name__}: {error}"
+        self._node.get_logger().error(
+            "".join(traceback.format_exception(error)), throttle_duration_sec=_LOG_AGAIN_SECONDS
+        )
+        self._exception, self._raised_at = words, time.monotonic()
+        return words
 
     def publish(self, reports: Mapping[str, Report]) -> None:
         """Publish one status for each named part."""
+        if self._exception:
+            is_recent = time.monotonic() - self._raised_at < _EXCEPTION_SHOWN_SECONDS
+            lately = (ERROR, self._exception) if is_recent else (OK, "no internal error lately")
+            reports = {**reports, "callbacks": Report(*lately, {})}
         array = DiagnosticArray()
         array.header.stamp = self._node.get_clock().now().to_msg()
         for part, (level, message, values) in reports.items():
@@ -51,7 +58,7 @@ class Diagnostics:
 
     def _log(self, part: str, level: bytes, message: str) -> None:
         # Figures in a message change all the time, and do not make it news.
-        gist = "".join(letter for letter in message if not letter.isdigit())
+        gist = "".join(character for character in message if not character.isdigit())
         last_gist, logged_at = self._logged.get(part, ("", 0.0))
         if gist != last_gist or (level != OK and time.monotonic() - logged_at > _LOG_AGAIN_SECONDS):
             self._logged[part] = (gist, time.monotonic())
@@ -59,25 +66,3 @@ class Diagnostics:
                 self._node.get_logger().info(f"{part}: {message}")
             else:
                 self._node.get_logger().warning(f"{part}: {message}")
-
-
-def outline_markers(
-    stamp: int,
-    frame: str,
-    groups: Mapping[str, tuple[Sequence[Floats], tuple[float, float, float]]],
-) -> MarkerArray:
-    """One marker for each named group of outlines (each K x 2, in `frame`) and its colour."""
-    markers = []
-    for name, (outlines, (red, green, blue)) in groups.items():
-        marker = Marker(
-            ns=name, type=Marker.LINE_LIST, color=ColorRGBA(r=red, g=green, b=blue, a=1.0)
-        )
-        marker.header.frame_id, marker.header.stamp = (
-            frame,
-            Time(sec=stamp // SECOND, nanosec=stamp % SECOND),
-        )
-        marker.scale.x, marker.lifetime.sec = 0.005, 1
-        ends = np.concatenate([outline.repeat(2, axis=0)[1:-1] for outline in outlines])
-        marker.points = [Point(x=x, y=y, z=0.02) for x, y in ends.tolist()]
-        markers.append(marker)
-    return MarkerArray(markers=markers)

@@ -1,0 +1,29 @@
+"""Message classes, topic names and publishers."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from ocular_ros.messages.interface import Topic
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def message_class(typename: str) -> Any:
+    """The rclpy class of a message type, or None where its package is not installed."""
+    package, kind, name = typename.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.{kind}"), name)
+    except (ImportError, AttributeError):
+        return None
+
+
+def create_publishers(node: Node, topics: Mapping[str, Topic]) -> dict[str, Any]:
+    """A publisher for each of `topics`."""
+    return {
+        name: node.create_publisher(message_class(typename), name, LATCHED if latched else 10)
+        for name, (typename, _, latched) in topics.items()
+    }

@@ -1,0 +1,42 @@
+"""A home for subscriptions to a topic's second type, since DDS allows a context only one."""
+
+from rclpy.context import Context
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+
+from ocular_ros.nodes.spinning import create_steady_timer
+
+
+class SecondContext:
+    """A hidden node in a context of its own, whose callbacks run on the thread of `owner`.
+
+    One executor cannot wait on two contexts, and a thread would reorder messages, so `owner`
+    polls it every `period` seconds.
+    """
+
+    def __init__(self, owner: Node, period: float) -> None:
+        context = Context()
+        context.init([], initialize_logging=False, domain_id=owner.context.get_domain_id())
+        self.node = Node(
+            f"_{owner.get_name()}_second_type",
+            namespace=owner.get_namespace(),
+            context=context,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+        self._executor = SingleThreadedExecutor(context=context)
+        self._executor.add_node(self.node)
+        self._owner, self._timer = owner, create_steady_timer(owner, period, self.poll)
+
+    def poll(self) -> None:
+        """Take a message if one is waiting."""
+        # Twice, because a call that ends the executor's last turn does not look for more.
+        for _ in range(2):
+            self._executor.spin_once(timeout_sec=0)
+
+    def destroy(self) -> None:
+        """Leave the ROS graph."""
+        self._owner.destroy_timer(self._timer)
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self.node.context.shutdown()

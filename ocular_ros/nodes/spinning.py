@@ -1,0 +1,66 @@
+"""Starting rclpy, and spinning a node until a signal has stopped it safely."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import rclpy
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from ocular_ros.errors import OcularError
+from ocular_ros.nodes.dds import profile_environment
+from ocular_ros.nodes.signals import on_stop_signals
+
+
+class Stoppable:
+    """What `spin` asks of a node. The defaults suit one that commands nothing."""
+
+    def on_stop(self) -> bool:
+        """Called between callbacks after a stop signal, until it returns True: safe to exit."""
+        return True
+
+    def on_exception(self, error: Exception) -> None:
+        """Called when a callback has raised. Spinning goes on unless this raises too."""
+        raise error
+
+
+@contextmanager
+def ros_context(arguments: Sequence[str] = ()) -> Iterator[None]:
+    """Initialise rclpy without its signal handlers, which would end a node before it can brake."""
+    os.environ.update(profile_environment())
+    try:
+        rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+    except Exception as error:  # rclpy's own exception types are private.
+        raise OcularError(f"ROS cannot start: {error}") from error
+    try:
+        yield
+    finally:
+        rclpy.try_shutdown()
+
+
+def create_steady_timer(node: Node, period: float, callback: Callable[[], object]) -> Any:
+    """A timer (s) that keeps running under `use_sim_time`, even when /clock has stopped."""
+    return node.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+def spin(node: Any) -> None:
+    """Spin a `Stoppable` node until it has stopped. It needs a timer, or a signal goes unseen."""
+    signals: list[int] = []
+    on_stop_signals(signals.append)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    # A full collection of everything that was imported would hold up a command for 100 ms.
+    gc.freeze()
+    try:
+        while not (signals and node.on_stop()):
+            try:
+                executor.spin_once()
+            except Exception as error:
+                node.on_exception(error)
+    finally:
+        node.destroy_node()
