@@ -5,7 +5,7 @@ import json
 from ocular_ros.messages import interface
 from ocular_ros.messages.cdr import INPUT_TYPES
 from ocular_ros.settings.reference import allowed_values, setting_fields
-from ocular_ros.status import Status
+from ocular_ros.status import Fault, Status
 
 FIELDS = setting_fields()
 
@@ -36,6 +36,7 @@ settings = [
     for name, field in FIELDS.items()
 ]
 statuses = ", ".join(f"{status.value} {status.words}" for status in Status)
+faults = ", ".join(f"{kind.value} {kind.words}" for kind in Fault.__members__.values() if kind)
 
 print(f"""\
 <!-- Generated: python docs/make_reference.py > docs/reference.md -->
@@ -62,6 +63,7 @@ All fields are float64, in the body frame at the start of the step.
 | `action_i`, `mean_i`, `cov_i_j` | The action and the Gaussian; i and j count from 0. |
 | `radius2` | The region is (s − mean)ᵀ cov⁻¹ (s − mean) ≤ `radius2`, in any sub-block too. |
 | `status` | {statuses}. From 2 up the row is the fallback. |
+| `fault` | 0, or the sum of the faults in the inputs: {faults}. |
 | `leaf`, `scale` | The leaf, or −1; and ξ, the volume over the uncalibrated one to the power 2/d. |
 | `alpha`, `confidence`, `widening` | The levels in force, and the monitor's factor on `cov`. |
 | `start_x`, `start_y`, `start_yaw` | The starting pose in `odom`. |

@@ -45,7 +45,8 @@ class Calibrator:
         if (start := self.stream.odometry) is None:
             return None
         status = self.stream.status_at(start.stamp)
-        return self._predict(Tick(start, actions, self.stream.footprint_at(start), status, False))
+        footprint, fault = self.stream.footprint_at(start), self.stream.faults.kinds
+        return self._predict(Tick(start, actions, footprint, status, False, fault))
 
     def _predict(self, tick: Tick) -> Prediction:
         actions = np.atleast_2d(tick.action)
@@ -54,7 +55,7 @@ class Calibrator:
         motion[:, :3], motion[:, 3:-1] = tick.start.twist, actions
         widening = self.monitor.widening
         gaussians = self.model.predict_at(places, motion, int(tick.status), widening)
-        return Prediction(tick.start, actions, gaussians, widening)
+        return Prediction(tick.start, actions, gaussians, widening, tick.fault)
 
     def _on_tick(self, tick: Tick) -> None:
         prediction = self._predict(tick)
@@ -68,7 +69,9 @@ class Calibrator:
     def _on_transition(self, transition: Transition) -> None:
         self._record(transition)
         prediction = self._awaiting_outcome.pop(transition.tick.start.stamp, None)
-        if prediction is None or (leaf := prediction.gaussians.leaf[0]) < 0:
+        if prediction is None or transition.tick.fault:
+            return
+        if (leaf := prediction.gaussians.leaf[0]) < 0:
             return
         gaussians = prediction.gaussians
         (score2,) = mahalanobis2(transition.outcome - gaussians.mean, gaussians.covariance)

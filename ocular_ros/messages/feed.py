@@ -54,6 +54,7 @@ class Feed:
         except OcularError as error:
             self.stream.dropped[f"unusable {check}"] += 1
             self.stream.faults.report(check, f"{name}: {error}", certain=True)
+            self._camera_info = b""  # Or the next sound one would be skipped, and clear nothing.
             return
         self.stream.faults.report(check, None, certain=True)
 

@@ -22,7 +22,7 @@ _SPATIAL_INDEX = np.array([0, 1, 5, 6, 7, 11])
 """Where x, y, yaw, vx, vy and wz lie among the six axes of a pose and the six of a twist."""
 _SHARED_FIELDS = (
     *("radius2", "alpha", "start_x", "start_y", "start_yaw"),
-    *("widening", "confidence", "model_id"),
+    *("widening", "confidence", "model_id", "fault"),
 )
 
 
@@ -39,7 +39,8 @@ def gaussian_fields(model: Model) -> tuple[str, ...]:
 
 def gaussian_rows(prediction: Prediction, model: Model) -> Floats:
     """One row of `gaussian_fields` for each action."""
-    start, actions, (mean, covariance, scale, leaf, status, radius2, alpha), widening = prediction
+    start, actions, gaussians, widening, fault = prediction
+    mean, covariance, scale, leaf, status, radius2, alpha = gaussians
     shared = (
         radius2,
         alpha,
@@ -47,6 +48,7 @@ def gaussian_rows(prediction: Prediction, model: Model) -> Floats:
         widening,
         model.settings.confidence,
         model.fingerprint,
+        int(fault),
     )
     count = len(actions)
     own = (actions, mean, covariance.reshape(count, mean.shape[1] ** 2), scale, leaf, status)

@@ -10,7 +10,7 @@ from ocular_ros.compiled import compiled
 from ocular_ros.conformal.ranks import conformal_threshold, region_radius2, scores_needed
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import Odometry
-from ocular_ros.status import Status
+from ocular_ros.status import Fault, Status
 
 EDGE = 255
 """Stands for the terrain of a leaf where the robot straddles two."""
@@ -80,6 +80,7 @@ class Prediction(NamedTuple):
     actions: Floats
     gaussians: Gaussians
     widening: float
+    fault: Fault = Fault.NONE
 
 
 def calibrated_scales(leaves: list[Leaf], alpha: float, confidence: float) -> Floats:

@@ -88,7 +88,7 @@ def _plane_through(points: Floats) -> tuple[float, float] | None:
     return math.acos(min(abs(axes[2, 0]), 1.0)), float(centre[2])
 
 
-def check_twist(faults: Faults, readings: Sequence[Odometry]) -> None:
+def check_twist_frame(faults: Faults, readings: Sequence[Odometry]) -> None:
     """Compare about a second of twists with the poses that they should integrate to."""
     poses = np.array([reading.planar_pose for reading in readings])
     velocity = np.array([complex(*reading.twist[:2]) for reading in readings])
@@ -100,15 +100,9 @@ def check_twist(faults: Faults, readings: Sequence[Odometry]) -> None:
         complex((each[1:] + each[:-1]) / 2 @ seconds)
         for each in (velocity * np.exp(1j * poses[:, 2]), velocity)
     )
-    if not velocity.any():
+    if abs(as_body - as_world) > 0.3 * abs(moved):  # Facing along x, the two frames agree.
         faults.report(
-            "twist",
-            "Odometry.twist is zero while Odometry.pose moves: point topics.odom at a source "
-            "that fills in the twist",
-        )
-    elif abs(as_body - as_world) > 0.3 * abs(moved):  # Facing along x, the two frames agree.
-        faults.report(
-            "twist",
+            "twist frame",
             "Odometry.twist.linear is in the world frame, but must be in child_frame_id: fix the "
             "publisher (in Isaac Sim wire linearVelocity) or point topics.odom at another"
             if abs(as_world - moved) < 0.3 * abs(as_body - moved)

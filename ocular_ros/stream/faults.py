@@ -2,7 +2,21 @@
 
 from collections import Counter
 
+from ocular_ros.status import Fault
+
 _RUN_TO_FLIP = 3
+_CHECKS = {
+    Fault.NONE: ("candidates",),  # A bad request is no fault of the robot's inputs.
+    Fault.FROZEN_ODOMETRY: ("odom stamp", "odom position", "odom orientation"),
+    Fault.WRONG_TWIST: (
+        *("twist linear.x", "twist linear.y", "twist angular.z"),
+        *("twist frame", "twist frozen"),
+    ),
+    Fault.NO_RESPONSE: ("commands", "odom at rest"),
+    Fault.BAD_COMMAND: ("command value", "cmd_vel message", "cmd_accel message"),
+    Fault.FROZEN_CAMERA: ("depth frozen", "mask frozen"),
+}
+_KIND_OF = {check: kind for kind, checks in _CHECKS.items() for check in checks}
 
 
 class Faults:
@@ -32,6 +46,14 @@ class Faults:
             self.active[check] = problem
         else:
             self.active.pop(check, None)
+
+    @property
+    def kinds(self) -> Fault:
+        """The kinds of the checks that are failing now."""
+        kinds = Fault.NONE
+        for check in self.active:
+            kinds |= _KIND_OF.get(check, Fault.UNUSABLE_INPUT)
+        return kinds
 
     def prevailing(self) -> list[str]:
         """The messages of the checks that failed more often than not."""

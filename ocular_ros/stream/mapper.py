@@ -8,6 +8,8 @@ from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import SECOND, Intrinsics, Odometry
 from ocular_ros.settings import Settings
+from ocular_ros.status import Fault
+from ocular_ros.stream.camera_watch import CameraWatch, View
 from ocular_ros.stream.checks import check_frame
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
@@ -27,6 +29,7 @@ class Mapper:
         self._settings = settings
         self._faults = faults
         self._blocked = obstacle_codes(settings.classes)
+        self.watch = CameraWatch(faults)
         self.terrain = TerrainMap(settings)
         self.classes = ClassLookup(settings.classes)
         camera = settings.camera
@@ -81,7 +84,8 @@ class Mapper:
             self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
             self.classes.note_foreign(values[codes == FOREIGN][:50])
             self._first_checks -= bool(near.any())
-        if any(fault in self._faults.active for fault in _FRAME_FAULTS):
+        outdated = self.watch.is_outdated(View(frame, depths, codes, sampler), pose)
+        if outdated or any(fault in self._faults.active for fault in _FRAME_FAULTS):
             return False
         return self.terrain.add_points(depths, codes, sampler.rays, sampler.origin, pose) > 0
 
@@ -94,4 +98,4 @@ class Mapper:
             return True
         moved = math.dist(pose.position, self._checked_at.position) >= _METRES_BETWEEN_CHECKS
         waited = abs(pose.stamp - self._checked_at.stamp) >= SECOND
-        return waited and (moved or bool(self._faults.active))
+        return waited and (moved or Fault.UNUSABLE_INPUT in self._faults.kinds)

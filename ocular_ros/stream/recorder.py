@@ -6,8 +6,13 @@ import numpy as np
 
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import build_dynamics
+from ocular_ros.readings import SECOND
 from ocular_ros.settings import Settings
+from ocular_ros.status import Fault
 from ocular_ros.stream.stream import Transition
+
+_FOUND_LATE = Fault.FROZEN_ODOMETRY | Fault.WRONG_TWIST | Fault.NO_RESPONSE | Fault.FROZEN_CAMERA
+_TIME_TO_FIND = SECOND * 3 // 2
 
 
 class Recorder:
@@ -19,25 +24,39 @@ class Recorder:
         self._cells = settings.footprint.cells
         self._numbers, self._stamps, self._statuses = array("d"), array("q"), array("B")
         self._footprints = bytearray()
+        self._unnoticed: set[int] = set()
+        """The rows that were answered as sound although a fault may have begun."""
+        self._fault = Fault.NONE
 
     def __len__(self) -> int:
-        return len(self._stamps)
+        return len(self._stamps) - len(self._unnoticed)
 
     def add(self, transition: Transition) -> None:
-        """Append one transition."""
-        start, action, footprint, status, _ = transition.tick
+        """Append one transition. One that shows a new fault takes back those just before it."""
+        start, action, footprint, status, _, fault = transition.tick
         self._numbers.extend(
             (*start.planar_pose, *start.twist, *action.tolist(), *transition.outcome.tolist())
         )
         self._stamps.append(start.stamp)
         self._statuses.append(status)
         self._footprints += footprint.tobytes()
+        if fault:
+            begun = fault & _FOUND_LATE != fault & self._fault & _FOUND_LATE
+            self._take_back(start.stamp, _TIME_TO_FIND if begun else 0)
+        self._fault = fault
+
+    def _take_back(self, now: int, span: int) -> None:
+        for row in reversed(range(len(self._stamps))):
+            if not 0 <= now - self._stamps[row] <= span:
+                return
+            if not self._statuses[row]:
+                self._unnoticed.add(row)
 
     def result(self) -> Transitions:
         """Everything added so far."""
         numbers = np.array(self._numbers).reshape(-1, sum(self._widths))
         pose, twist, action, outcome = np.hsplit(numbers, np.cumsum(self._widths[:-1]))
-        return Transitions.from_arrays(
+        added = Transitions.from_arrays(
             twist,
             action,
             np.array(self._footprints, dtype=np.uint8).reshape(-1, self._cells, self._cells),
@@ -46,3 +65,6 @@ class Recorder:
             pose=pose,
             status=np.array(self._statuses),
         )
+        if not self._unnoticed:
+            return added
+        return added[np.delete(np.arange(len(added)), list(self._unnoticed))]

@@ -12,16 +12,13 @@ from ocular_ros.errors import OcularError
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.status import Status
-from ocular_ros.stream.checks import check_response, check_twist
+from ocular_ros.status import Fault, Status
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import STALE_AFTER, FramePairer
 from ocular_ros.stream.mapper import Mapper
+from ocular_ros.stream.motion_watch import MotionWatch
 from ocular_ros.stream.odometry import Break, OdometryHistory
 from ocular_ros.terrain.footprint import crop_footprints
-
-_MOTION_FAULTS = ("twist", "commands")
-_RESPONSE_WINDOW = 2 * SECOND
 
 
 class Tick(NamedTuple):
@@ -34,12 +31,14 @@ class Tick(NamedTuple):
     """CALIBRATED, or the fallback that the state of the inputs already calls for."""
     commanded: bool
     """False for the zero-action ticks after the command has timed out, which are not data."""
+    fault: Fault = Fault.NONE
 
 
 class Transition(NamedTuple):
     """A commanded tick and the state (d; starting body frame) reached one step later."""
 
     tick: Tick
+    """Its `fault` includes any that was found by the end of the step."""
     outcome: Floats
 
 
@@ -62,7 +61,7 @@ class Stream:
         self.dropped: Counter[str] = Counter()
         """Readings and transitions that were not used, by cause."""
         self.odometry: Odometry | None = None
-        """The newest reading; None while the source sends nothing finite."""
+        """The newest reading; None while none is finite, or while their stamps stand still."""
         self._on_tick, self._on_transition = on_tick, on_transition
         self._step = self.dynamics.step
         self._history = OdometryHistory(self._step)
@@ -70,8 +69,7 @@ class Stream:
         self._command: tuple[int, Floats] | None = None
         self._next_held_tick = 0
         self._mapped_at: int | None = None
-        self._twist_evidence: list[Odometry] = []
-        self._response_evidence: list[tuple[Floats, tuple[float, ...]]] = []
+        self._watch = MotionWatch(self.faults, self.dynamics, settings.command_timeout)
 
     def add_odometry(self, reading: Odometry) -> None:
         """Advance time: complete transitions, project waiting frames and tick a held command."""
@@ -84,15 +82,17 @@ class Stream:
             return
         if self._history.is_repeat(reading):
             self.dropped["repeated or reordered odometry"] += 1
+            if self._watch.add_repeat():
+                self.odometry = None
             return
         self.faults.report("odom", None, certain=True)
         first = self._history.newest is None
         self.odometry = reading
         if broken := self._history.add(reading):
-            self._restart(broken)
+            self._restart(broken, reading)
         if first or broken:
             self._next_held_tick = reading.stamp + self._step * 3 // 2
-        self._watch_twist(reading)
+        self._watch.add_odometry(reading, broken is not None)
         self._complete_transitions(reading.stamp)
         self._project_frames()
         if reading.stamp >= self._next_held_tick:
@@ -100,12 +100,18 @@ class Stream:
 
     def add_command(self, action: Floats) -> None:
         """Predict the outcome of `action` (m) from the newest odometry."""
-        if not math.hypot(*action.tolist()) < LARGEST_VALUE:
+        finite = math.hypot(*action.tolist()) < LARGEST_VALUE
+        problem = None if finite else f"a command on {self.dynamics.command_input} is not finite"
+        self.faults.report("command value", problem, certain=True)
+        if not finite:
+            # Nobody knows what the base makes of it, so the older command no longer holds.
             self.dropped["command that is not finite"] += 1
+            self._command = None
         elif self.odometry is None:
             self.dropped["command without odometry"] += 1
         else:
             self._command = (self.odometry.stamp, action)
+            self._watch.add_command(action)
             self._next_held_tick = self.odometry.stamp + self._step * 3 // 2
             self._tick(self.odometry, action, commanded=True)
 
@@ -132,12 +138,12 @@ class Stream:
         )
 
     def status_at(self, stamp: int) -> Status:
-        """The fallback that stale images or faulty motion input call for, else CALIBRATED."""
-        if self._mapped_at is None or stamp - self._mapped_at > STALE_AFTER:
+        """The fallback that stale images or a faulty input call for, else CALIBRATED."""
+        fault = self.faults.kinds
+        stale = self._mapped_at is None or stamp - self._mapped_at > STALE_AFTER
+        if stale or Fault.FROZEN_CAMERA in fault:
             return Status.STALE_IMAGES
-        if self.faults.active and any(fault in self.faults.active for fault in _MOTION_FAULTS):
-            return Status.NOVEL_INPUT
-        return Status.CALIBRATED
+        return Status.NOVEL_INPUT if fault else Status.CALIBRATED
 
     def clock_problem(self) -> str | None:
         """Why masks have arrived but none has been projected lately, if their stamps explain it."""
@@ -152,7 +158,8 @@ class Stream:
         return None
 
     def _tick(self, start: Odometry, action: Floats, commanded: bool) -> None:
-        tick = Tick(start, action, self.footprint_at(start), self.status_at(start.stamp), commanded)
+        footprint, status = self.footprint_at(start), self.status_at(start.stamp)
+        tick = Tick(start, action, footprint, status, commanded, self.faults.kinds)
         if commanded:
             self._pending[start.stamp] = tick
         self._on_tick(tick)
@@ -171,38 +178,24 @@ class Stream:
             tick = self._pending.pop(stamp)
             if end := self._history.at(stamp + self._step):
                 outcome = self.dynamics.outcome(tick.start.planar_pose, end.planar_pose, end.twist)
-                self._watch_response(tick.action, end)
+                if fault := self.faults.kinds:
+                    tick = tick._replace(fault=tick.fault | fault)
                 self._on_transition(Transition(tick, outcome))
 
     def _project_frames(self) -> None:
         if self.pairer.masks and (newest := self._history.newest):
             for frame in self.pairer.ready(newest.stamp):
                 pose = self._history.at(frame.depth.stamp)
-                if pose and self.mapper.project(frame, pose):
+                if pose is None or Fault.FROZEN_ODOMETRY in self.faults.kinds:
+                    continue
+                if self.mapper.project(frame, pose):
                     self._mapped_at = pose.stamp
 
-    def _restart(self, cause: Break) -> None:
+    def _restart(self, cause: Break, reading: Odometry) -> None:
         self.dropped[cause.value] += len(self._pending)
         self._pending.clear()
-        self._twist_evidence.clear()
         if cause is not Break.GAP:
             self.mapper.terrain.clear()
+            self.mapper.watch.restart(reading)
             self.pairer.clear()
             self._command = self._mapped_at = None
-
-    def _watch_twist(self, reading: Odometry) -> None:
-        evidence = self._twist_evidence
-        if evidence and reading.stamp - evidence[-1].stamp < SECOND // 20:
-            return
-        evidence.append(reading)
-        if reading.stamp - evidence[0].stamp >= SECOND:
-            check_twist(self.faults, evidence)
-            evidence.clear()
-
-    def _watch_response(self, action: Floats, end: Odometry) -> None:
-        evidence = self._response_evidence
-        evidence.append((action, end.twist))
-        if len(evidence) >= max(_RESPONSE_WINDOW // self._step, 10):
-            actions, twists = (np.array(column) for column in zip(*evidence, strict=True))
-            check_response(self.faults, actions, twists, self.dynamics.command_input)
-            evidence.clear()

@@ -1,0 +1,272 @@
+"""Watches odometry against itself and against the commands, for the faults that blind a robot."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats
+from ocular_ros.motion.presets import Dynamics
+from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.stream.checks import check_response, check_twist_frame
+from ocular_ros.stream.faults import Faults
+
+_SAMPLE_PERIOD = SECOND * 19 // 200
+_SAMPLES_KEPT = 21
+_FIELDS = ("linear.x", "linear.y", "angular.z")
+# Speeds and distances hold for m and for rad alike.
+_MOVING = 0.1
+_CLEAR_MOTION = 0.15
+_VERDICTS_IN_A_ROW = 3
+_LONGEST_START = 1.2
+"""Seconds that a base may take to answer a command at all."""
+_LONGEST_STANDSTILL = 0.4
+"""Seconds' worth of messages that may bear one stamp."""
+
+
+class _Sample(NamedTuple):
+    odometry: Odometry
+    seconds: float
+    moved: tuple[float, float, float]
+    """By the pose since the sample before: ahead, to the left and about z."""
+    action: Floats
+
+
+class _Hold:
+    """How long a part of the pose has stood still while the twist says that it moves."""
+
+    def __init__(self) -> None:
+        self.seconds = self._distance = 0.0
+        self._usual = 0.25
+
+    def is_frozen(self, changed: bool, speed: float, seconds: float) -> bool:
+        """A source may repeat values between its updates, so its own habit sets the limit."""
+        if speed > _MOVING:
+            self._usual *= math.exp(-seconds / 3)
+        if changed or speed <= _MOVING:
+            self._usual = max(self._usual, min(self.seconds, 0.5))
+            self.seconds = self._distance = 0.0
+            return False
+        self.seconds += seconds
+        self._distance += speed * seconds
+        return self._distance > 0.1 and self.seconds > min(max(3 * self._usual, 0.35), 1.1)
+
+
+class MotionWatch:
+    """Reports to `faults`. Only evidence clears a fault: a robot that stands still gives none."""
+
+    def __init__(self, faults: Faults, dynamics: Dynamics, command_timeout: float) -> None:
+        self._faults, self._topic = faults, dynamics.command_input
+        self._command_timeout = command_timeout * SECOND
+        # A base that cannot strafe need not report its sideslip.
+        self._axes = (0, 1, 2) if "vy" in dynamics.state else (0, 2)
+        self._no_action: Floats = np.zeros(len(dynamics.action))
+        self._command: tuple[int, Floats] = (0, self._no_action)
+        self._newest: Odometry | None = None
+        self.last_live: Odometry | None = None
+        """The newest reading whose values were not held over from the one before."""
+        self._repeats = 0
+        self._message_period: float | None = None
+        self._holds = {"position": _Hold(), "orientation": _Hold()}
+        self._commanded_for = 0.0
+        self._twist_changes: deque[int] = deque(maxlen=4)
+        self._samples: deque[_Sample] = deque(maxlen=_SAMPLES_KEPT)
+        self._sampled = 0
+        self._runs = [0, 0, 0]
+        """For each axis: the verdicts in a row for the twist, or if negative against it."""
+
+    def add_command(self, action: Floats) -> None:
+        """Note a finite command."""
+        if self._newest:
+            self._command = (self._newest.stamp, action)
+
+    def add_repeat(self) -> bool:
+        """Note a message whose stamp did not advance. Returns whether time now stands still.
+
+        With no clock but the stamps, the messages are counted at their usual rate.
+        """
+        self._repeats += 1
+        period = min(self._message_period or 0.01, _LONGEST_STANDSTILL / 3)
+        if stands_still := self._repeats * period >= _LONGEST_STANDSTILL:
+            self.report_standstill()
+        return stands_still
+
+    def report_standstill(self) -> None:
+        """Record that odometry arrives, but that its time does not advance."""
+        self._faults.report(
+            "odom stamp",
+            "Odometry.header.stamp stands still while messages keep coming: their source has "
+            "hung, or its clock has stopped",
+            certain=True,
+        )
+
+    def add_odometry(self, reading: Odometry, broken: bool) -> None:
+        """Take a finite reading with a new stamp; `broken` if it does not continue the last."""
+        before, self._newest = self._newest, reading
+        repeats, self._repeats = self._repeats, 0
+        self._faults.report("odom stamp", None, certain=True)
+        if before is None:
+            self.last_live = reading
+        else:
+            seconds = 0.0 if broken else (reading.stamp - before.stamp) / SECOND
+            if seconds:
+                period, usual = seconds / (repeats + 1), self._message_period
+                self._message_period = period if usual is None else usual + 0.2 * (period - usual)
+            self._watch_values(before, reading, seconds)
+        if broken or before is None:
+            self._samples.clear()
+            self._samples.append(_Sample(reading, 0.0, (0.0, 0.0, 0.0), self._no_action))
+            self._sampled = 0
+        elif reading.stamp - self._samples[-1].odometry.stamp >= _SAMPLE_PERIOD:
+            self._sample(reading)
+
+    def twist_by_pose(self) -> tuple[float, float, float]:
+        """vx, vy (m/s) and wz (rad/s) as the newest change of pose shows them."""
+        samples = list(self._samples)[1:][-4:]
+        changes = [number for number, each in enumerate(samples) if any(each.moved)]
+        if not changes:
+            return 0.0, 0.0, 0.0
+        # A pose that is held between updates has taken that much longer to change.
+        first = changes[-2] + 1 if len(changes) > 1 else 0
+        seconds = sum(each.seconds for each in samples[first : changes[-1] + 1])
+        ahead, left, turn = samples[changes[-1]].moved
+        return ahead / seconds, left / seconds, turn / seconds
+
+    def _action_at(self, stamp: int) -> Floats:
+        sent, action = self._command
+        return action if 0 <= stamp - sent <= self._command_timeout else self._no_action
+
+    def _watch_values(self, before: Odometry, reading: Odometry, seconds: float) -> None:
+        vx, vy, wz = reading.twist
+        for part, speed in (("position", math.hypot(vx, vy)), ("orientation", abs(wz))):
+            changed = getattr(reading, part) != getattr(before, part)
+            if self._holds[part].is_frozen(changed, speed, seconds):
+                problem = (
+                    f"Odometry.pose.pose.{part} is frozen under new stamps while Odometry.twist "
+                    "says that the robot moves: its source has hung"
+                )
+                self._faults.report(f"odom {part}", problem, certain=True)
+            elif changed:
+                self._faults.report(f"odom {part}", None, certain=True)
+        if reading.twist != before.twist:
+            self._twist_changes.append(reading.stamp)
+            self._faults.report("twist frozen", None, certain=True)
+        if reading[1:] != before[1:]:
+            self._commanded_for = 0.0
+            self._faults.report("odom at rest", None, certain=True)
+            if not any(hold.seconds for hold in self._holds.values()):
+                self.last_live = reading
+        elif math.hypot(*self._action_at(reading.stamp).tolist()) <= _CLEAR_MOTION:
+            self._commanded_for = max(self._commanded_for - seconds, 0.0)
+        elif not any(hold.seconds for hold in self._holds.values()):
+            self._commanded_for = min(self._commanded_for + seconds, _LONGEST_START)
+            if self._commanded_for >= _LONGEST_START:
+                problem = (
+                    f"the commands on {self._topic} do not move the robot, or its odometry is "
+                    "frozen: no value in Odometry changes. Release any stop, and point "
+                    f"topics.{self._topic} at the command that reaches the base"
+                )
+                self._faults.report("odom at rest", problem, certain=True)
+
+    def _sample(self, reading: Odometry) -> None:
+        before = self._samples[-1].odometry
+        (x0, y0, yaw0), (x1, y1, yaw1) = before.planar_pose, reading.planar_pose
+        turn = math.remainder(yaw1 - yaw0, math.tau)
+        cos, sin = math.cos(yaw0 + turn / 2), math.sin(yaw0 + turn / 2)
+        moved = (cos * (x1 - x0) + sin * (y1 - y0), cos * (y1 - y0) - sin * (x1 - x0), turn)
+        seconds = (reading.stamp - before.stamp) / SECOND
+        self._samples.append(_Sample(reading, seconds, moved, self._action_at(reading.stamp)))
+        self._sampled += 1
+        samples = list(self._samples)[1:]
+        windows = [_last(samples, span) for span in (0.3, 0.5, 0.8, 1.1)]
+        for axis in self._axes:
+            self._check_axis(axis, samples, windows)
+        self._check_frozen_twist(windows[2])
+        if self._sampled % 10 == 0:
+            check_twist_frame(self._faults, [each.odometry for each in samples[-11:]])
+        if self._sampled % 20 == 0:
+            actions = np.array([each.action for each in samples])
+            twists = np.array([each.odometry.twist for each in samples])
+            check_response(self._faults, actions, twists, self._topic)
+        if "commands" in self._faults.active and max(map(abs, reading.twist)) > _MOVING:
+            self._faults.report("commands", None)
+
+    def _check_axis(
+        self, axis: int, samples: Sequence[_Sample], windows: Sequence[Sequence[_Sample]]
+    ) -> None:
+        """The twist may exceed the pose's motion, as when wheels spin, but may not deny it."""
+        check, (short, *longer) = f"twist {_FIELDS[axis]}", windows
+        # A filter's lag can deny a motion that has just begun, but not one that it already showed.
+        speed = _denied_speed(axis, short)
+        sudden = (
+            speed != 0
+            and len(samples) > len(short)
+            and samples[-len(short) - 1].odometry.twist[axis] / speed > 0.6
+            and short[-1].moved[axis] / short[-1].seconds / speed > 0.6
+        )
+        if sudden or any(speed := _denied_speed(axis, window) for window in longer):
+            opposed = samples[-1].odometry.twist[axis] / speed < -0.25
+            problem = (
+                f"Odometry.twist {'has the wrong sign' if opposed else 'is zero'} in "
+                f"{_FIELDS[axis]} while Odometry.pose moves: fix its source, or point topics.odom "
+                "at one that fills in the twist"
+            )
+            self._runs[axis] = min(self._runs[axis], 0) - 1
+        elif _agrees(axis, longer[0]):
+            problem, self._runs[axis] = None, max(self._runs[axis], 0) + 1
+        else:
+            problem, self._runs[axis] = None, 0
+        if sudden or abs(self._runs[axis]) >= _VERDICTS_IN_A_ROW:
+            self._faults.report(check, problem, certain=True)
+
+    def _check_frozen_twist(self, window: Sequence[_Sample]) -> None:
+        """A twist that used to change all the time has stopped, and the pose has parted from it."""
+        changes = self._twist_changes
+        if not window or len(changes) < 4 or changes[-1] - changes[0] > SECOND:
+            return
+        twist, seconds = window[-1].odometry.twist, sum(each.seconds for each in window)
+        if changes[-1] > window[0].odometry.stamp or not any(twist) or not any(window[-1].moved):
+            return
+        for axis in self._axes:
+            speed = sum(each.moved[axis] for each in window) / seconds
+            if abs(speed - twist[axis]) > 0.2 + 0.25 * abs(twist[axis]):
+                problem = "Odometry.twist is frozen while Odometry.pose moves otherwise"
+                self._faults.report("twist frozen", problem, certain=True)
+
+
+def _last(samples: Sequence[_Sample], span: float) -> Sequence[_Sample]:
+    """The fewest newest samples that cover `span` seconds; none if all of them do not."""
+    covered = 0.0
+    for count, sample in enumerate(reversed(samples), 1):
+        covered += sample.seconds
+        if covered >= 0.94 * span:
+            return samples[-count:]
+    return []
+
+
+def _denied_speed(axis: int, window: Sequence[_Sample]) -> float:
+    """The speed of a steady motion of the pose that no twist in `window` shows, else 0."""
+    steps = [each.moved[axis] for each in window]
+    if abs(moved := sum(steps)) < _CLEAR_MOTION:
+        return 0.0
+    speed = moved / sum(each.seconds for each in window)
+    if any(each.odometry.twist[axis] / speed > 0.15 for each in window):
+        return 0.0
+    return speed if _is_steady(steps) else 0.0
+
+
+def _agrees(axis: int, window: Sequence[_Sample]) -> bool:
+    """Whether the pose moves one way over `window`, and the twist shows most of that."""
+    steps = [each.moved[axis] for each in window]
+    if abs(moved := sum(steps)) < _CLEAR_MOTION / 3:
+        return False
+    told = sum(each.odometry.twist[axis] * each.seconds for each in window)
+    return told / moved > 0.5 and abs(moved) > 0.8 * sum(map(abs, steps))
+
+
+def _is_steady(steps: Sequence[float]) -> bool:
+    """Noise goes back and forth, and a correction by a localiser is one jump."""
+    sizes = [abs(step) for step in steps]
+    return max(sizes) / 0.7 < abs(sum(steps)) > 0.8 * sum(sizes)
