@@ -56,7 +56,9 @@ def survey(bag: Bag, given: Settings) -> Survey:
             guessed[f"camera.{name}"] = (numbers.round(6) + 0.0).tolist()
     raised = mapper.census[1] > _RAISED_SHARE_OF_AN_OBSTACLE * mapper.census.sum(axis=0)
     guessed["classes.obstacles"] = [
-        name for code, name in enumerate(settings.classes.distinct, 1) if raised[code]
+        name
+        for code, name in enumerate(settings.classes.distinct, 1)
+        if raised[code] and name not in settings.classes.passable
     ]
     return Survey(parse_settings(guessed | values), extraction, feed)
 

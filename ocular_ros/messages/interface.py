@@ -28,7 +28,8 @@ CALIBRATOR_OUTPUTS = {
     "~/candidate_gaussians": Topic(POINT_CLOUD, "A row for each candidate, under its stamp."),
     "~/terrain": Topic(
         OCCUPANCY_GRID,
-        "The map: 0 is unknown, i + 1 is the model's class i, and 100 is a label that is no class.",
+        "The map: 0 is unknown, i + 1 is the model's class i, 64 more if something stands on "
+        "it, and 100 is a label that is no class.",
         latched=True,
     ),
     "~/uncertainty": Topic(OCCUPANCY_GRID, "A cost of 0 to 80 for Nav2, at 1 Hz.", latched=True),

@@ -15,7 +15,7 @@ from ocular_ros.planning.mppi import Mppi, Plan
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.classes import obstacle_codes
+from ocular_ros.terrain.classes import class_flags, obstacle_codes
 from ocular_ros.terrain.map import Grid
 
 Point = tuple[float, float]
@@ -45,7 +45,9 @@ class Pilot:
         settings = settings.bound_to(model.settings)
         self._settings = planner = settings.planner
         # A class that was never driven on may well be a wall that nobody listed.
-        self._blocked = obstacle_codes(settings.classes) | ~model.known_ground.driven
+        self._blocked = obstacle_codes(settings.classes) | ~(
+            model.known_ground.driven | class_flags(settings.classes, settings.classes.passable)
+        )
         model = model.at(settings.alpha, settings.confidence)
         self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
         self._limits = _command_limits(model, settings)

@@ -64,7 +64,11 @@ class ClassSettings(Group):
         default=(), description="Label-table entries read as another class, each as 'label=class'."
     )
     obstacles: tuple[ClassName, ...] = Field(
-        default=(), description="Classes the robot must not touch."
+        default=(), description="Classes the robot must not touch, even where they lie flat."
+    )
+    passable: tuple[ClassName, ...] = Field(
+        default=(),
+        description="Classes that are no obstacle although they are raised, such as tall grass.",
     )
 
     @property
@@ -93,12 +97,15 @@ class ClassSettings(Group):
         setting = "classes.ids" if self.ids else "classes.colors"
         if len(set(values)) != len(values):
             raise ValueError(f"{setting} lists a value twice")
+        if both := sorted(set(self.obstacles) & set(self.passable)):
+            raise ValueError(f"{both} cannot be in both classes.obstacles and classes.passable")
         if not self.names:  # The model folder supplies them, and this check then runs again.
             return self
         if values and len(values) != len(self.names):
             raise ValueError(f"{setting} has {len(values)} values for {len(self.names)} names")
         for setting, used in (
             ("obstacles", self.obstacles),
+            ("passable", self.passable),
             ("aliases", self.class_of_alias.values()),
         ):
             if strangers := sorted(set(used) - set(self.names)):
@@ -168,6 +175,12 @@ class MapSettings(Group):
         gt=0,
         le=10,
         description="Obstacles above this height in the base frame overhang (m).",
+    )
+    step_height: float = Field(
+        default=0.1,
+        ge=0.02,
+        le=10,
+        description="Anything that stands this far above the ground is an obstacle (m).",
     )
 
     @property

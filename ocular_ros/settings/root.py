@@ -77,7 +77,11 @@ class Settings(Group):
             alpha=self.alpha,
             confidence=self.confidence,
             dynamics=self.dynamics,
-            classes=ClassSettings(names=self.classes.distinct, obstacles=self.classes.obstacles),
+            classes=ClassSettings(
+                names=self.classes.distinct,
+                obstacles=self.classes.obstacles,
+                passable=self.classes.passable,
+            ),
             map=self.map,
             footprint=self.footprint,
         )
@@ -113,7 +117,11 @@ class Settings(Group):
                 f"{list(stored.names)}: use those names or calibrate again"
             )
         classes = self.classes.model_dump() | {"names": names}
-        classes["obstacles"] = self.classes.obstacles or stored.obstacles
+        for role, other in (("obstacles", "passable"), ("passable", "obstacles")):
+            inherited = [
+                name for name in getattr(stored, role) if name not in getattr(self.classes, other)
+            ]
+            classes[role] = classes[role] or inherited
         order = sorted(range(len(names)), key=lambda row: stored.names.index(names[row]))
         for column in ("names", "ids", "colors"):
             if len(classes[column]) == len(names):

@@ -42,13 +42,15 @@ def check_frame(
         return
     faults.report("depth unit", None)
     known = valid & (codes != UNKNOWN) & (codes != FOREIGN)
-    faults.report(
-        "classes",
-        None
-        if np.count_nonzero(known) > 0.05 * np.count_nonzero(valid)
-        else "the values in the mask's Image.data are not known classes: check classes.names and "
-        "classes.ids (classes.colors for a colour mask, classes.aliases for a label table)",
-    )
+    low = valid & (sampler.origin[2] + np.where(valid, depths, 0) * rays[2] < GROUND_BAND)
+    if np.count_nonzero(known) > 0.05 * np.count_nonzero(valid):
+        faults.report("classes", None)
+    elif np.count_nonzero(low) > 0.2 * np.count_nonzero(valid):  # Else a wall may fill the view.
+        faults.report(
+            "classes",
+            "the values in the mask's Image.data are not known classes: check classes.names and "
+            "classes.ids (classes.colors for a colour mask, classes.aliases for a label table)",
+        )
     ground = np.flatnonzero(known & ~blocked[codes])
     # Walls that were not listed as obstacles stand behind the ground, so take the nearest points.
     ground = ground[np.argsort(depths[ground])[: len(ground) // 3]]

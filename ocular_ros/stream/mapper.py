@@ -87,7 +87,7 @@ class Mapper:
         outdated = self.watch.is_outdated(View(frame, depths, codes, sampler), pose)
         if outdated or any(fault in self._faults.active for fault in _FRAME_FAULTS):
             return False
-        return self.terrain.add_points(depths, codes, sampler.rays, sampler.origin, pose) > 0
+        return self.terrain.add_frame(frame.depth, depths, codes, sampler, pose)
 
     def _check_is_due(self, pose: Odometry) -> bool:
         """A new camera is checked at once, and after that only from a new place.

@@ -10,6 +10,7 @@ from ocular_ros.arrays import Array, Floats, Ints
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import DepthImage, Intrinsics, MaskImage
 from ocular_ros.settings import MapSettings
+from ocular_ros.terrain.depth import DepthPixels
 
 FORWARD_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 """Turns optical axes (z forward, x right, y down) into x forward, y left, z up."""
@@ -21,6 +22,9 @@ _DENSE_SHARE = 0.4
 _MOST_SAMPLES = 2048**2
 _SATURATED = 65535
 _ASPECT_TOLERANCE = 0.02
+_SECTOR = math.radians(2)
+_LONGEST_SPAN = np.float32(10)
+"""That of a ray 84 degrees off the axis, beyond which optical depth says little."""
 
 
 def rotation_matrix(quaternion: Sequence[float]) -> Floats:
@@ -70,17 +74,28 @@ class PixelSampler:
     def __init__(
         self, intrinsics: Intrinsics, mount: Floats, shape: tuple[int, ...], terrain: MapSettings
     ) -> None:
-        self.shape = shape
+        self.shape, self.mount = shape, mount
         self._range = terrain.range
         self.origin, self.down = mount[:3, 3].copy(), mount[:3, 1].copy()
         """The camera's position, and its image's downward axis, in the base frame."""
-        intrinsics = _resized(intrinsics, shape)
+        self.intrinsics = intrinsics = _resized(intrinsics, shape)
         self.pixel_aspect = intrinsics.fy / intrinsics.fx
-        self._rows, self._columns = _choose_pixels(intrinsics, mount, terrain)
-        rays = pixel_rays(intrinsics, mount, self._columns, self._rows)
+        self.rows, self.columns = map(
+            np.ascontiguousarray, _choose_pixels(intrinsics, mount, terrain)
+        )
+        rays = pixel_rays(intrinsics, mount, self.columns, self.rows)
         self.rays = np.ascontiguousarray(rays.T, dtype=np.float32)
         """3 x N, in the base frame."""
-        self._positions = {"depth": (self._rows, self._columns)}
+        finite = np.nan_to_num(self.rays, posinf=0, neginf=0)
+        bearings = np.arctan2(finite[1], finite[0]) // _SECTOR
+        self.sectors = (bearings - bearings.min(initial=0)).astype(np.int32)
+        """N: the number of the narrow range of bearings that each ray lies in."""
+        self.spans = np.minimum(np.hypot(finite[0], finite[1]), _LONGEST_SPAN)
+        """N: how far each ray goes along the ground for one metre of depth."""
+        self.sector_count = int(self.sectors.max(initial=0)) + 1
+        self.longest_span = float(self.spans.max(initial=0))
+        self._widest = np.linalg.norm(finite.T @ mount[:3, :2], axis=1).max(initial=0)
+        self._positions = {"depth": (self.rows, self.columns)}
         self._indices: dict[str, tuple[tuple[int, int], Ints]] = {}
         self._mask_shape: tuple[int, ...] = ()
 
@@ -93,6 +108,36 @@ class PixelSampler:
         if image.metres_per_unit != 1:
             depths *= np.float32(image.metres_per_unit)
         return depths
+
+    def in_place(self, image: DepthImage) -> DepthPixels:
+        """The whole image for compiled code, copied only if it is of an unusual type."""
+        pixels = image.pixels
+        if pixels.dtype != np.uint16:
+            pixels = pixels.astype(np.float32, copy=False)
+        flat, down, across = _flat_view(pixels)
+        integers, floats = (
+            flat.view() if flat.dtype == kind else np.empty(0, kind)
+            for kind in (np.uint16, np.float32)
+        )
+        integers.flags.writeable = floats.flags.writeable = False
+        height, width = pixels.shape
+        return DepthPixels(
+            integers, floats, down, across, height, width, float(image.metres_per_unit)
+        )
+
+    def project(self, points: Floats) -> Floats:
+        """The column and row (N x 2) of optical-frame points (N x 3) ahead of the camera."""
+        camera, plane = self.intrinsics, points[:, :2] / points[:, 2:]
+        if len(points) and (camera.fisheye or any(camera.distortion)):
+            import cv2
+
+            # A polynomial folds points from far outside the view back into it.
+            outside = np.linalg.norm(plane, axis=1) > self._widest
+            distort = cv2.fisheye.projectPoints if camera.fisheye else cv2.projectPoints
+            lens = (np.zeros(3), np.zeros(3), np.eye(3), np.array(camera.distortion, float))
+            plane = np.array(distort(points[:, None], *lens)[0][:, 0])
+            plane[outside] = np.nan
+        return np.asarray(plane * (camera.fx, camera.fy) + (camera.cx, camera.cy))
 
     def mask_values(self, image: MaskImage, fit: str) -> Array:
         """The mask (N, or N x channels) at the sampled pixels; `fit` is `camera.mask_fit`."""
@@ -123,8 +168,8 @@ class PixelSampler:
         if fit.startswith("pad"):
             scale[:] = scale.min()
         offset = (shape - scale * self.shape) / 2 * (fit == "pad_centre")
-        rows = ((self._rows + 0.5) * scale[0] + offset[0]).astype(np.intp)
-        columns = ((self._columns + 0.5) * scale[1] + offset[1]).astype(np.intp)
+        rows = ((self.rows + 0.5) * scale[0] + offset[0]).astype(np.intp)
+        columns = ((self.columns + 0.5) * scale[1] + offset[1]).astype(np.intp)
         return rows, columns
 
 
@@ -156,14 +201,14 @@ def _choose_pixels(
 
     here = pixel_rays(intrinsics, mount, edges.ravel(), rows.ravel())
     # How far each ray goes before it meets the ground, the ceiling or the end of the range.
-    reach = 1 / np.maximum(np.maximum(-here[:, 2] / drop, here[:, 2] / rise), 1 / terrain.range)
+    length = 1 / np.maximum(np.maximum(-here[:, 2] / drop, here[:, 2] / rise), 1 / terrain.range)
     on_ground = -here[:, 2] * terrain.range >= mount[2, 3]
-    spacing = terrain.resolution * np.maximum(reach / (_DENSE_SHARE * terrain.range), 1)
+    spacing = terrain.resolution * np.maximum(length / (_DENSE_SHARE * terrain.range), 1)
 
     def strides(right: int, down: int) -> Array:
         beside = pixel_rays(intrinsics, mount, edges.ravel() + right, rows.ravel() + down)
         along_ground = beside * (here[:, 2:] / np.minimum(beside[:, 2:], -1e-9)) - here
-        step = reach * np.linalg.norm(
+        step = length * np.linalg.norm(
             np.where(on_ground[:, None], along_ground, beside - here), axis=1
         )
         # Off the ground only upright things are seen, and a thin one must be crossed by many rows.

@@ -1,5 +1,7 @@
 """Mask values to class codes: 0 is unknown, class i is i + 1, and one code marks foreign labels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ocular_ros.arrays import Array, Bools, ClassCodes, Ints
@@ -10,16 +12,22 @@ from ocular_ros.settings import ClassSettings
 UNKNOWN = 0
 FOREIGN = 100
 """Labelled, but as none of the known classes. It is the largest value of an OccupancyGrid."""
+RAISED = 64
+"""Added in the map, but not in footprints, to the code of ground on which something stands."""
 
 _FOREIGN_LABELS_KEPT = 20
 UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
 
 
+def class_flags(classes: ClassSettings, names: Iterable[str]) -> Bools:
+    """For each of the 256 codes, whether it is one of the classes `names`."""
+    return np.isin(np.arange(256), [classes.distinct.index(name) + 1 for name in names])
+
+
 def obstacle_codes(classes: ClassSettings) -> Bools:
     """For each of the 256 codes, whether the robot must not touch it. Foreign things count."""
-    blocked = np.zeros(256, dtype=bool)
-    blocked[[classes.distinct.index(name) + 1 for name in classes.obstacles]] = True
-    blocked[FOREIGN] = True
+    blocked = class_flags(classes, classes.obstacles)
+    blocked[RAISED : FOREIGN + 1] = True
     return blocked
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.compiled import compiled
 from ocular_ros.settings import FootprintSettings
+from ocular_ros.terrain.classes import FOREIGN, RAISED
 from ocular_ros.terrain.map import Grid
 
 
@@ -14,7 +15,7 @@ def crop_footprints(grid: Grid, poses: Floats, geometry: FootprintSettings) -> C
     """The class codes around each pose (N x 3: x, y, yaw in `odom`), as N x cells x cells.
 
     The robot is at the centre. Columns run forward and rows run to its left; ground off the grid
-    is unknown.
+    is unknown. What stands on the ground is left out, unless its class is an obstacle.
     """
     step = geometry.spacing / grid.resolution
     return _crop(grid.codes, *grid.origin, grid.resolution, poses, geometry.cells, step)
@@ -40,7 +41,8 @@ def _crop(
             y = (poses[n, 1] - y0) / resolution - centre * sin + (left - centre) * cos
             for ahead in range(size):
                 if 0 <= x < columns and 0 <= y < rows:
-                    footprints[n, left, ahead] = codes[np.uint32(y), np.uint32(x)]
+                    code = codes[np.uint32(y), np.uint32(x)]
+                    footprints[n, left, ahead] = code - RAISED * (RAISED <= code < FOREIGN)
                 x += cos
                 y += sin
     return footprints

@@ -6,16 +6,18 @@ import numpy as np
 
 from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.readings import SECOND, DepthImage, Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.camera import rotation_matrix
-from ocular_ros.terrain.classes import UNKNOWN, obstacle_codes
+from ocular_ros.terrain.camera import PixelSampler, rotation_matrix
+from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes
+from ocular_ros.terrain.obstacles import Obstacles
 
 GROUND_BAND = 0.15
-"""How far above the base frame's plane a point may lie and still be ground (m), at zero range."""
+"""How far above the base frame's plane a point may lie and vote as ground (m), at zero range."""
 _GROUND_BAND_PER_METRE = 0.05
 _REMEMBERED_VOTES = 3
 _RAISED_OBSTACLE_VOTES = 3
+_SHARE_OF_A_BLOCKED_VIEW = 0.7
 
 
 class Grid(NamedTuple):
@@ -29,17 +31,20 @@ class Grid(NamedTuple):
 
 
 class TerrainMap:
-    """Each cell holds the class that most of its recent points voted for."""
+    """Each cell holds the class that most of its recent points voted for, and what stands on it."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.map
         self._blocked = obstacle_codes(settings.classes)
+        self._passable = class_flags(settings.classes, settings.classes.passable)
+        self._obstacles = Obstacles(settings)
         footprint = settings.footprint
         self._under_robot = int(
             0.75 * footprint.cells * footprint.spacing / settings.map.resolution
         )
         size = (settings.map.cells, settings.map.cells)
         self._codes = np.zeros(size, dtype=np.uint8)
+        self._classes = np.zeros(size, dtype=np.uint8)
         self._votes = np.zeros(size, dtype=np.int16)
         self._seen_in_frame = np.zeros(size, dtype=np.int32)
         self._corner = (0, 0)
@@ -55,20 +60,25 @@ class TerrainMap:
 
     def clear(self) -> None:
         """Forget everything, as when `odom` has jumped."""
-        self._codes[:] = UNKNOWN
-        self._votes[:] = 0
+        self._codes[:] = self._classes[:] = UNKNOWN
+        self._votes[:] = self._obstacles.sightings[:] = 0
         self._sweeps.clear()
 
-    def add_points(
-        self, depths: Floats, codes: ClassCodes, rays: Floats, camera: Floats, pose: Odometry
-    ) -> int:
-        """Project one frame taken at `pose`, and return how many of its points were used.
+    def add_frame(
+        self,
+        image: DepthImage,
+        depths: Floats,
+        codes: ClassCodes,
+        sampler: PixelSampler,
+        pose: Odometry,
+    ) -> bool:
+        """Project one frame. Returns whether it showed a class, or an obstacle that fills the view.
 
         Args:
-            depths: N optical depths (m, float32).
-            codes: N class codes.
-            rays: 3 x N base-frame rays, for one metre of depth (float32).
-            camera: The rays' origin in the base frame (m).
+            image: The whole depth image.
+            depths: The N optical depths (m, float32) that `sampler` read from it.
+            codes: Their class codes.
+            sampler: The camera.
             pose: The base at the frame's own stamp.
         """
         settings = self._settings
@@ -77,27 +87,32 @@ class TerrainMap:
         self._frame += 1
         self._age(pose.stamp, column - self._corner[0], row - self._corner[1])
         # Relative to the grid's corner, so that float32 is enough however far `odom` has run.
-        to_cells = np.empty((2, 4))
-        to_cells[:, :3] = rotation_matrix(pose.orientation)[:2] / settings.resolution
-        to_cells[:, 3] = to_cells[:, :3] @ camera
-        to_cells[0, 3] += pose.position[0] / settings.resolution - self._corner[0]
-        to_cells[1, 3] += pose.position[1] / settings.resolution - self._corner[1]
-        cells = _locate(
+        to_grid = np.eye(4)
+        to_grid[:3, :3], to_grid[:3, 3] = rotation_matrix(pose.orientation), pose.position
+        to_grid[:2, 3] -= self.grid.origin
+        to_cells = to_grid[:2] / settings.resolution
+        to_cells[:, 3] += to_cells[:, :3] @ sampler.origin
+        located = _locate(
             depths,
-            rays,
+            sampler.rays,
             to_cells.astype(np.float32),
-            np.array([camera[2], settings.range, settings.robot_height], dtype=np.float32),
+            np.array([sampler.origin[2], settings.range, settings.robot_height], dtype=np.float32),
             len(self._codes),
         )
-        return _vote(
-            cells,
-            codes,
-            self._blocked,
-            self._codes.ravel(),
-            self._votes.ravel(),
-            self._seen_in_frame.ravel(),
-            self._frame,
-        )
+        classes, seen_in_frame = self._classes.ravel(), self._seen_in_frame.ravel()
+        voted = _vote(
+            located, codes, self._blocked, self._passable, classes, self._votes.ravel(),
+            seen_in_frame, self._frame,
+        )  # fmt: skip
+        raised, cells = 0, located >> 1
+        if usable := np.count_nonzero(cells >= 0):
+            raised = self._obstacles.add_frame(
+                image, depths, codes, cells, sampler, to_grid, self._frame
+            )
+        self._codes[:] = self._classes
+        standing = np.flatnonzero(self._obstacles.sightings > 0)
+        self._codes.ravel()[standing[~self._blocked[classes[standing]]]] += RAISED
+        return bool(voted or raised > _SHARE_OF_A_BLOCKED_VIEW * usable)
 
     def _follow(self, column: int, row: int) -> None:
         """Roll the grid once the robot nears the edge of the camera's range inside it."""
@@ -108,7 +123,8 @@ class TerrainMap:
         if max(abs(right), abs(up)) <= size // 10:
             return
         self._corner = corner
-        for layer in (self._codes, self._votes, self._seen_in_frame):
+        obstacles = self._obstacles.sightings, self._obstacles.points, self._obstacles.seen_in_frame
+        for layer in (self._classes, self._votes, self._seen_in_frame, *obstacles):
             roll(layer, right, up)
 
     def _age(self, stamp: int, column: int, row: int) -> None:
@@ -116,8 +132,8 @@ class TerrainMap:
         if self._sweeps and stamp - self._sweeps[-1][0] < SECOND:
             return
         self._sweeps.append((stamp, self._frame))
-        reach = self._under_robot
-        rows, columns = (slice(max(at - reach, 0), at + reach + 1) for at in (row, column))
+        margin = self._under_robot
+        rows, columns = (slice(max(at - margin, 0), at + margin + 1) for at in (row, column))
         self._seen_in_frame[rows, columns] = self._frame - 1
         oldest_kept = 0
         while stamp - self._sweeps[0][0] > self._settings.max_age * SECOND:
@@ -125,7 +141,8 @@ class TerrainMap:
             oldest_kept = self._sweeps[0][1] - 1
         if oldest_kept:
             fresh = self._seen_in_frame >= oldest_kept
-            self._codes *= fresh
+            self._classes *= fresh
+            self._obstacles.sightings *= fresh | (self._obstacles.seen_in_frame >= oldest_kept)
             self._votes *= fresh
 
 
@@ -170,6 +187,7 @@ def _vote(
     cells: Ints,
     codes: ClassCodes,
     blocked: Bools,
+    passable: Bools,
     winner: ClassCodes,
     votes: Ints,
     seen_in_frame: Ints,
@@ -181,12 +199,15 @@ def _vote(
         code = codes[i]
         if cells[i] < 0 or code == UNKNOWN:
             continue
-        weight = 1
-        if cells[i] & 1:
-            if not blocked[code]:
-                continue  # It overhangs: the ground is whatever lies below it.
+        cell, weight = np.uint32(cells[i] >> 1), 1
+        if cells[i] & 1 and blocked[code]:
             weight = _RAISED_OBSTACLE_VOTES
-        cell = np.uint32(cells[i] >> 1)
+        elif cells[i] & 1:
+            # The ground is whatever lies below, but tall grass may be all that is seen of it.
+            if passable[code] and (winner[cell] == UNKNOWN or winner[cell] == code):
+                winner[cell], seen_in_frame[cell] = code, frame
+                used += 1
+            continue
         lead = min(votes[cell], 30_000 if seen_in_frame[cell] == frame else _REMEMBERED_VOTES)
         seen_in_frame[cell] = frame
         lead += weight if winner[cell] == code else -weight
