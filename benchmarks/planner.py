@@ -81,10 +81,12 @@ def _check_same_costs(
 ) -> None:
     actions = np.random.default_rng(0).uniform(-1, 1, (settings.horizon, 2, 200)).astype(np.float32)
     pilot.mppi.reset()
-    ours = pilot.mppi.score(actions, scene)[1].sum(axis=0)
+    terms = pilot.mppi.score(actions, scene)[1]
+    ours = sum(term for name, term in terms.items() if name != "blindness")
     state, theirs = problem.start.repeat(200, 1), 0
     for step, action in enumerate(torch.tensor(actions)):
         state = problem.dynamics(state, action.T, step)
         theirs += problem.cost(state, action.T, step)
+    theirs[state[:, 9] > 0] = torch.inf
     # A rollout on the edge of a cell may fall to either side of it.
     assert np.mean(np.isclose(ours, theirs.numpy(), rtol=0.01)) > 0.95

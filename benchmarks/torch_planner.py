@@ -1,4 +1,7 @@
-"""Our planner's dynamics and costs for the last leg of a route, written for `pytorch_mppi`."""
+"""Our planner's dynamics and costs for the last leg of a route, written for `pytorch_mppi`.
+
+It is spared the blindness cost, and touching is dear rather than infinite, which it cannot take.
+"""
 
 import numpy as np
 import torch

@@ -1,23 +1,24 @@
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ocular_ros.api import OcularError, Transitions, fit
+from ocular_ros.api import OcularError, Pilot, Transitions, default_costs, fit
 from ocular_ros.model.fit import Calibration
 from ocular_ros.motion.presets import regressors
-from ocular_ros.planning.pilot import Pilot
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
 from ocular_ros.research.experiments.trial import run_trial
 from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.simulator import Robot
-from ocular_ros.research.sim.world import ASPHALT, CLASSES, ICE, SNOW
+from ocular_ros.research.sim.world import ASPHALT, CLASSES, ICE, SNOW, Road, World
 from ocular_ros.settings import ClassSettings
 from ocular_ros.terrain.footprint import crop_footprints
 from ocular_ros.terrain.map import Grid
+from support.cli import ROOT
 
 POINT, UNICYCLE = Robot.on_ice(), Robot.on_ice("unicycle")
 PRACTICE = world_named("practice")
@@ -145,6 +146,77 @@ def test_it_reaches_a_goal_behind_it(robots, kind):
     world = replace(PRACTICE, start=(0, -8.5, math.pi / 2), goals=((0.3, -13),))
     trial = run_trial(world, robot, model, robot.settings, 0)
     assert (trial.outcome, trial.steps < 200) == ("success", True)
+
+
+@pytest.mark.parametrize("kind", ["point", "unicycle"])
+@pytest.mark.parametrize("gap", [0.15, 0.4, 0.8])
+def test_it_turns_and_looks_rather_than_back_into_an_unseen_wall(robots, kind, gap):
+    """The goal lies straight behind, beyond the bank between two roads."""
+    robot, model = robots[kind]
+    roads = Road(-4, -3, 0, 3), Road(-4, 0.8, 5, 4), Road(1, -3, 5, 3)
+    world = World("wall behind", roads, (), (-0.3 - gap, -0.5, math.pi), ((3, -0.5),))
+    assert [run_trial(world, robot, model, robot.settings, seed).outcome for seed in (0, 1)] == [
+        "success"
+    ] * 2
+
+
+@pytest.mark.parametrize(("camera_yaw", "seen", "reverses"), [(0, 0, 0), (0, 1, 1), (3.1, 0, 1)])
+def test_it_reverses_only_over_seen_ground_or_with_a_camera_there(
+    robots, camera_yaw, seen, reverses
+):
+    robot, model = robots["unicycle"]
+    camera = robot.settings.camera.model_copy(update={"rpy": (0, 0.6, camera_yaw)})
+    pilot = Pilot(model, robot.settings.model_copy(update={"camera": camera}))
+    pilot.set_goals([(-1.5, 0)])
+    grid = _grid()._replace(codes=_grid().codes * np.uint8(seen))
+    speeds = [pilot.drive(_moving(0.0), grid).command[0] for _ in range(10)]
+    assert min(speeds) < -0.2 if reverses else min(speeds) > -0.02
+
+
+def test_the_documented_cost_of_ones_own_steers_the_plan(shipped):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/planning.md").read_text(), re.S)
+    given = {"model": shipped, "settings": POINT.settings, "odometry": _moving(1), "grid": _grid()}
+    exec(example, given)
+    plain = Pilot(shipped, POINT.settings)
+    plain.set_goals([(6.0, 0.0)])
+    for _ in range(5):
+        ours, usual = (each.drive(_moving(1), _grid()).plan for each in (given["pilot"], plain))
+    assert ours.poses[10:, 1].max() < -0.4 < usual.poses[10:, 1].min()
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_it_brakes_and_names_a_cost_that_is_never_finite(shipped, value):
+    def keep_out(batch):
+        return np.full(batch.actions.shape[2], value)
+
+    pilot = Pilot(shipped, POINT.settings, costs=[*default_costs(POINT.settings), keep_out])
+    pilot.set_goals([(6, 0)])
+    command, state, reason, _ = pilot.drive(_moving(2.0), _grid())
+    assert (state, reason) == ("braking", "no rollout is feasible: the keep_out cost is not finite")
+    np.testing.assert_allclose(command, [-1.5, 0])
+
+
+@pytest.mark.parametrize("widening", [np.inf, np.nan])
+def test_it_brakes_when_the_regions_are_unbounded_and_then_drives_on(shipped, widening):
+    pilot = Pilot(shipped, POINT.settings)
+    pilot.set_goals([(6, 0)])
+    states = [pilot.drive(_moving(1.0), _grid(), each).state for each in (widening, 1.0)]
+    assert states == ["braking", "driving"]
+
+
+def test_a_cost_that_is_not_one_number_a_rollout_is_refused(shipped):
+    costs = [lambda batch: batch.rollouts.radius, lambda batch: batch.rollouts.radius[0]]
+    pilot = Pilot(shipped, POINT.settings, costs=costs)
+    pilot.set_goals([(6, 0)])
+    with pytest.raises(OcularError, match="one number for each"):
+        pilot.drive(_moving(1.0), _grid())
+
+
+def test_a_passable_class_is_entered_although_it_has_no_leaf(shipped):
+    classes = ClassSettings(names=CLASSES[:3], passable=["snow"])
+    pilot = Pilot(shipped, POINT.settings.model_copy(update={"classes": classes}))
+    pilot.set_goals([(4, 0)])
+    assert pilot.drive(_moving(0.3, x=1.6), _grid(SNOW)).plan.poses[-1, 0] > 2
 
 
 @pytest.mark.parametrize("kind", ["point", "unicycle"])

@@ -1,19 +1,20 @@
-"""The planner's cost terms. Each scores the whole batch, and each is summed over the horizon."""
+"""The planner's costs: functions that score a whole batch of rollouts, summed over the horizon."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
+from ocular_ros.planning.blind import blind_distance, camera_headings
 from ocular_ros.planning.fields import Field, value_at, values_at
 from ocular_ros.planning.rollouts import Rollouts
+from ocular_ros.settings import Settings
 from ocular_ros.settings.planner import PlannerSettings
+from ocular_ros.terrain.map import Grid
 
-TERMS = ("progress", "collision", "uncertainty", "smoothness", "stopping")
-_CONTACT_METRES = 2.0
-"""Touching an obstacle costs as much as a region that overlaps it by this much."""
 _AIM = 0.7
 """Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
 _LOOK_AHEAD = 0.3
@@ -29,6 +30,81 @@ class Scene(NamedTuple):
     """The same as `to_goal` on the last leg."""
     goal: tuple[float, float]
     is_last_leg: bool
+    grid: Grid
+
+
+class Batch(NamedTuple):
+    """What a cost is given: N rollouts of H steps, and all that they were made from."""
+
+    rollouts: Rollouts
+    actions: Floats
+    """H x m x N."""
+    previous_action: Floats
+    """m: the one last sent."""
+    start: Floats
+    """7 x 1, laid out as a state of `rollouts`."""
+    scene: Scene
+    speed_limits: Floats
+    """For each leaf, and last for the fallback (m/s)."""
+    steers: bool
+    """Whether the action is a forward speed and a turn rate, rather than an acceleration."""
+    dt: float
+
+
+Cost = Callable[[Batch], Floats]
+"""Gives N costs, and is known by its `__name__`. One that is not finite forbids that rollout."""
+
+
+def default_costs(settings: Settings) -> list[Cost]:
+    """The planner's own costs, weighted by `settings.planner`."""
+    planner = settings.planner
+    kept_clear = planner.robot_radius + planner.margin
+    camera_yaw = settings.camera.rpy[2] if settings.camera.rpy else 0.0
+
+    def progress(batch: Batch) -> Floats:
+        passing = _AIM * planner.subgoal_tolerance
+        return _progress(batch.rollouts.states, batch.scene, passing, _LOOK_AHEAD * batch.steers)
+
+    def collision(batch: Batch) -> Floats:
+        rollouts, clearance = batch.rollouts, batch.scene.clearance
+        # A robot that is already too close may move, as long as it gets no closer.
+        contact = min(planner.robot_radius, value_at(clearance, *batch.start[:2, 0]) - 0.02)
+        return _collision(
+            rollouts.states,
+            rollouts.radius,
+            clearance,
+            kept_clear,
+            contact,
+            planner.collision_weight,
+        )
+
+    def uncertainty(batch: Batch) -> Floats:
+        states, leaf = batch.rollouts.states, batch.rollouts.leaf
+        return planner.uncertainty_weight * _overspeed(states, leaf, batch.speed_limits, False)
+
+    def smoothness(batch: Batch) -> Floats:
+        return planner.smoothness_weight * _smoothness(batch.actions, batch.previous_action)
+
+    def stopping(batch: Batch) -> Floats:
+        states, leaf = batch.rollouts.states, batch.rollouts.leaf
+        return planner.stopping_weight * _overspeed(states, leaf, batch.speed_limits, True)
+
+    def blindness(batch: Batch) -> Floats:
+        start, states, dt = batch.start, batch.rollouts.states, batch.dt
+        # A model that is not steered has no turn rate, and its rollouts may turn in an instant.
+        fastest_turn = math.pi if batch.steers else min(planner.max_turn_rate * dt, math.pi)
+        return planner.blindness_weight * blind_distance(
+            start,
+            states,
+            batch.actions[:, 0] * float(batch.steers),
+            camera_headings(start, states, camera_yaw, fastest_turn),
+            batch.scene.grid,
+            kept_clear,
+            dt,
+            planner.rest_speed * batch.steers,
+        )
+
+    return [progress, collision, uncertainty, smoothness, stopping, blindness]
 
 
 def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Floats:
@@ -39,35 +115,6 @@ def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Float
     """
     share = np.maximum(ground_uncertainty**-settings.caution, _SLOWEST_SHARE)
     return np.append(settings.max_speed * share, min(settings.creep_speed, settings.max_speed))
-
-
-def score(
-    rollouts: Rollouts,
-    actions: Floats,
-    previous_action: Floats,
-    scene: Scene,
-    start: Floats,
-    limits: Floats,
-    steers: bool,
-    settings: PlannerSettings,
-) -> tuple[Floats, Bools]:
-    """The weighted terms (len(TERMS) x N), and whether each rollout's mean path touches nothing."""
-    states = rollouts.states
-    # A robot that is already too close may move, as long as it gets no closer.
-    room_now = value_at(scene.clearance, start[0, 0], start[1, 0])
-    contact = min(settings.robot_radius, room_now - 0.02)
-    overlap, feasible = _collision(
-        states, rollouts.radius, scene.clearance, settings.robot_radius + settings.margin, contact
-    )
-    on_known_ground, off_it = _overspeed(states, rollouts.leaf, limits)
-    terms = [
-        _progress(states, scene, _AIM * settings.subgoal_tolerance, _LOOK_AHEAD * steers),
-        settings.collision_weight * overlap,
-        settings.uncertainty_weight * on_known_ground,
-        settings.smoothness_weight * _smoothness(actions, previous_action),
-        settings.stopping_weight * off_it,
-    ]
-    return np.array(terms), feasible
 
 
 @compiled
@@ -98,18 +145,22 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
 
 @compiled
 def _collision(
-    states: Floats, radius: Floats, clearance: Field, robot_radius: float, contact: float
-) -> tuple[Floats, Bools]:
-    """How far the calibrated region, grown by the robot's radius, reaches into obstacles."""
+    states: Floats,
+    radius: Floats,
+    clearance: Field,
+    kept_clear: float,
+    contact: float,
+    weight: float,
+) -> Floats:
+    """How far the region plus `kept_clear` overlaps obstacles; infinite if the mean touches."""
     steps, _, count = states.shape
-    cost, feasible = np.zeros(count), np.ones(count, dtype=np.bool_)
+    overlap, free = np.zeros(count), np.ones(count, dtype=np.bool_)
     for step in range(steps):
-        room, reach = values_at(clearance, states[step, 0], states[step, 1]), radius[step]
+        room, region = values_at(clearance, states[step, 0], states[step, 1]), radius[step]
         for n in range(count):
-            feasible[n] &= room[n] >= contact
-            cost[n] += max(reach[n] + robot_radius - room[n], 0.0)
-            cost[n] += _CONTACT_METRES * (not feasible[n])
-    return cost, feasible
+            free[n] &= room[n] >= contact
+            overlap[n] += max(region[n] + kept_clear - room[n], 0.0)
+    return np.where(free, weight * overlap, np.inf)
 
 
 @compiled
@@ -127,15 +178,14 @@ def _smoothness(actions: Floats, previous: Floats) -> Floats:
 
 
 @compiled
-def _overspeed(states: Floats, leaves: Ints, speed_limits: Floats) -> tuple[Floats, Floats]:
-    """Speed over each leaf's limit: on known ground, and off it."""
+def _overspeed(states: Floats, leaves: Ints, speed_limits: Floats, on_fallback: bool) -> Floats:
+    """Speed over each leaf's limit, on the steps that are the fallback or on the others."""
     steps, _, count = states.shape
-    known, unknown = np.zeros(count), np.zeros(count)
+    cost = np.zeros(count)
     for step in range(steps):
         for n in range(count):
             leaf = leaves[step, n]
-            speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
-            excess = max(speed - speed_limits[leaf], 0.0)
-            known[n] += excess * (leaf >= 0)
-            unknown[n] += excess * (leaf < 0)
-    return known, unknown
+            if (leaf < 0) == on_fallback:
+                speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
+                cost[n] += max(speed - speed_limits[leaf], 0.0)
+    return cost

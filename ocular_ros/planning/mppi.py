@@ -1,13 +1,16 @@
 """Model predictive path integral control (Williams et al., 2017): sample, score, update."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.planning.costs import TERMS, Scene, score, speed_limits
+from ocular_ros.errors import OcularError
+from ocular_ros.planning.costs import Batch, Cost, Scene, speed_limits
+from ocular_ros.planning.fields import values_at
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.settings.planner import PlannerSettings
 
@@ -27,8 +30,9 @@ class Plan(NamedTuple):
     """H x m."""
     rollout: Rollouts
     feasible: bool
-    obstacle_to_progress: str
-    """The cost term that weighs most against the rollouts that get farthest."""
+    """False if every rollout is forbidden; the plan must then not be followed."""
+    limiting_cost: str
+    """The cost that weighs most against the rollouts that get farthest, or that forbids most."""
 
     @property
     def poses(self) -> Floats:
@@ -41,10 +45,21 @@ class Mppi:
     """Keeps a nominal action sequence and improves it once a tick."""
 
     def __init__(
-        self, rollouts: CalibratedRollouts, limits: Floats, settings: PlannerSettings, seed: int
+        self,
+        rollouts: CalibratedRollouts,
+        limits: Floats,
+        settings: PlannerSettings,
+        costs: Sequence[Cost],
+        seed: int,
     ) -> None:
         """`limits` (2 x m) bound each field; a headingless action is bounded in length instead."""
         self._rollouts, self._limits, self._settings = rollouts, limits, settings
+        if not costs:
+            raise OcularError("costs is empty: start from default_costs(settings)")
+        self._costs: dict[str, Cost] = {}
+        for number, cost in enumerate(costs, 1):
+            name = getattr(cost, "__name__", type(cost).__name__)
+            self._costs[f"{name} {number}" if name in self._costs else name] = cost
         self._rng = np.random.default_rng([seed, 3])
         self._bank = _smooth_noise(
             self._rng, settings.horizon, limits, _BANK_FACTOR * settings.samples
@@ -71,25 +86,27 @@ class Mppi:
     def step(self, scene: Scene) -> Plan:
         """Plan from the rollouts' present start. The first action is taken to be executed."""
         actions = self._sample()
-        _, terms, feasible = self.score(actions, scene, self._brake_from)
-        cost = terms.sum(axis=0)
-        if feasible.any():
-            cost[~feasible] = np.inf
+        sampled, terms = self.score(actions, scene, self._brake_from)
+        cost = np.sum(list(terms.values()), axis=0)
+        if np.isinf(cost).all():
+            self.reset()
+            forbidding = max(terms, key=lambda name: np.isinf(terms[name]).sum())
+            return Plan(actions[:, :, 0], sampled.only(0), False, forbidding)
         # The mean of good rollouts need not be good, so it competes with the best single one.
         finalists = np.stack([_weighted_mean(actions, cost), actions[:, :, cost.argmin()]], axis=2)
-        rolled, final_terms, final_feasible = self.score(finalists, scene)
-        mean_excess = final_terms[:, 0].sum() - np.partition(cost, 5)[5]
-        chosen = int(final_feasible[1] > final_feasible[0] or mean_excess > 0)
+        rolled, final_terms = self.score(finalists, scene)
+        final_cost = np.sum(list(final_terms.values()), axis=0)
+        chosen = int(np.isinf(final_cost[0]) or final_cost[0] > np.partition(cost, 5)[5])
         sequence = finalists[:, :, chosen]
         self._sent, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
-        farthest = np.argpartition(terms[0], 8)[:8]
-        blame = terms[1:, farthest].mean(axis=1) - final_terms[1:, chosen]
-        return Plan(
-            sequence,
-            rolled.only(chosen),
-            bool(final_feasible[chosen]),
-            TERMS[1 + blame.argmax()] if blame.max() > 0 else TERMS[0],
-        )
+        way_left = values_at(scene.to_goal, *sampled.states[-1, :2])
+        farthest = np.argpartition(way_left, 8)[:8]
+        excess = {
+            name: float(term[farthest].mean()) - float(final_terms[name][chosen])
+            for name, term in terms.items()
+        }
+        feasible = bool(np.isfinite(final_cost[chosen]))
+        return Plan(sequence, rolled.only(chosen), feasible, max(excess, key=excess.__getitem__))
 
     def _sample(self) -> Floats:
         count = self._settings.samples
@@ -103,15 +120,29 @@ class Mppi:
 
     def score(
         self, actions: Floats, scene: Scene, brake_from: Ints | None = None
-    ) -> tuple[Rollouts, Floats, Bools]:
-        """The rollouts of `actions` (H x m x N), their cost terms and which are feasible."""
+    ) -> tuple[Rollouts, dict[str, Floats]]:
+        """The rollouts of `actions` (H x m x N), and each cost (N) by name; infinite forbids."""
         source = self._rollouts
-        rolled = source.rollout(actions, brake_from, self._largest)
-        limits = speed_limits(source.ground_uncertainty, self._settings)
-        steers = not source.stepper.headingless
-        return rolled, *score(
-            rolled, actions, self._sent, scene, source.start, limits, steers, self._settings
+        batch = Batch(
+            source.rollout(actions, brake_from, self._largest),
+            actions,
+            self._sent,
+            source.start,
+            scene,
+            speed_limits(source.ground_uncertainty, self._settings),
+            not source.stepper.headingless,
+            source.model.dynamics.dt,
         )
+        terms = {}
+        for name, cost in self._costs.items():
+            term = np.asarray(cost(batch), dtype=float)
+            if term.shape != actions.shape[2:]:
+                raise OcularError(
+                    f"the {name} cost gave the shape {term.shape} for {actions.shape[2]} rollouts: "
+                    "it must give one number for each"
+                )
+            terms[name] = np.where(np.isfinite(term), term, np.inf)
+        return batch.rollouts, terms
 
 
 def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
-from ocular_ros.planning.costs import Scene
+from ocular_ros.planning.costs import Cost, Scene, default_costs
 from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
 from ocular_ros.planning.mppi import Mppi, Plan
 from ocular_ros.planning.rollouts import CalibratedRollouts
@@ -40,7 +40,12 @@ class Pilot:
     """Call `drive` once every `dt` with fresh inputs, and `brake` once every `dt` without them."""
 
     def __init__(
-        self, model: Model, settings: Settings, seed: int = 0, may_shrink: bool = False
+        self,
+        model: Model,
+        settings: Settings,
+        seed: int = 0,
+        may_shrink: bool = False,
+        costs: Sequence[Cost] | None = None,
     ) -> None:
         settings = settings.bound_to(model.settings)
         self._settings = planner = settings.planner
@@ -51,7 +56,8 @@ class Pilot:
         model = model.at(settings.alpha, settings.confidence)
         self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
         self._limits = _command_limits(model, settings)
-        self.mppi = Mppi(self.rollouts, self._limits, planner, seed)
+        costs = default_costs(settings) if costs is None else costs
+        self.mppi = Mppi(self.rollouts, self._limits, planner, costs, seed)
         self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
         self._route: Floats | None = None
         self._last_action: Floats = np.zeros(2)
@@ -92,11 +98,14 @@ class Pilot:
         plan = self.mppi.step(scene)
         command = self.rollouts.to_body(plan.actions[0])
         if not plan.feasible or not np.isfinite(command).all():
-            return Decision(self._braking_command(), "braking", "no rollout is feasible")
+            reason = "no rollout is feasible"
+            if plan.limiting_cost != "collision":
+                reason += f": the {plan.limiting_cost} cost is not finite"
+            return Decision(self._braking_command(), "braking", reason)
         self._route = plan.poses
         self._last_action, command = plan.actions[0], np.clip(command, *self._limits)
         if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
-            reason = f"held back by the {plan.obstacle_to_progress} cost"
+            reason = f"held back by the {plan.limiting_cost} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
@@ -150,7 +159,12 @@ class Pilot:
         self._ticks += 1
         x, y = goals[0]
         return Scene(
-            clearance, self._to_goals[0], self._to_goals[-1], (float(x), float(y)), len(goals) == 1
+            clearance,
+            self._to_goals[0],
+            self._to_goals[-1],
+            (float(x), float(y)),
+            len(goals) == 1,
+            grid,
         )
 
     def _is_stalled(self, distance: float) -> bool:

@@ -82,3 +82,9 @@ class PlannerSettings(Group):
     stopping_weight: float = Field(
         default=20.0, ge=0, le=1e6, description="Cost of each m/s over a creep off known ground."
     )
+    blindness_weight: float = Field(
+        default=300.0,
+        ge=0,
+        le=1e6,
+        description="Cost of each metre moved into unseen space that the camera does not face.",
+    )
