@@ -45,8 +45,10 @@ print(f"""\
 ## Node `ocular`
 
 `ocular_calibrator` is a lifecycle node. Configuring loads the model and compiles; only an active
-node subscribes. Each subscription takes its type and QoS from the publisher, and an image input
-also finds its `/compressed` or `/compressedDepth` form.
+node subscribes and publishes. It hears every publisher of an input, whatever its QoS, and stamped
+commands beside plain ones. An image input also finds its `/compressed` or `/compressedDepth` form.
+Messages are handled in order of arrival. Humble does not give that order, so there the messages of
+a backlog are taken to have come evenly spaced.
 
 {topic_table(inputs | interface.CALIBRATOR_REQUESTS)}
 
@@ -91,11 +93,14 @@ It publishes `cmd_vel` or `cmd_accel`, `/diagnostics`, and:
 
 `ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator. `sim:=true` (or
 `sim:=isaac`) with `map:=`, `planner:=true`, `rviz:=true`, `model:=` and `params_file:=` add the
-rest. The same topics serve Foxglove.
+rest. The same topics serve Foxglove. If one of its processes ends or cannot start, or the launch
+itself is killed, the others stop; only RViz may be closed alone. It reads `params_file` through
+`ocular_parameters /NODE FILE...`, which prints a node's settings as JSON.
 
 ## Settings
 
-One ROS 2 parameter file serves the nodes and `--config`. An empty list means "not given". The
+One ROS 2 parameter file serves the nodes and `--config`. A list shown as empty is left out
+of the file ([what else ROS refuses](troubleshooting.md#a-node-refuses-the-settings-file)). The
 model folder fixes `dynamics.*`, the class names, `footprint.*` and `map.resolution`, and a setting
 that contradicts it is an error. It also supplies `alpha`, `confidence`, the obstacles and the rest
 of `map.*` where they are not set.

@@ -1,6 +1,9 @@
 """Starts the calibrator and, only when asked, a simulator, the planner and RViz."""
 
+import json
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
@@ -10,13 +13,16 @@ from launch.actions import (
     ExecuteProcess,
     OpaqueFunction,
     SetEnvironmentVariable,
-    Shutdown,
 )
+from launch.events import matches_action
+from launch.events.process import ShutdownProcess
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.substitutions import ExecutableInPackage
 
 from ocular_ros.installed import share_folder
 from ocular_ros.nodes.dds import profile_environment
+from ocular_ros.nodes.signals import launcher_environment
 
 SHARE = share_folder()
 SWITCH = ["true", "false", "True", "False"]
@@ -40,59 +46,92 @@ def generate_launch_description() -> LaunchDescription:
 
 
 def _processes(context: LaunchContext) -> list[Action]:
+    """Whatever can be found wrong is raised here, before any process has started."""
     given = context.launch_configurations
-    sim, settings = given["sim"].lower(), Path(given["params_file"]).expanduser()
-    # launch_ros would only warn, and the nodes would run on defaults.
-    if not settings.is_file():
-        raise FileNotFoundError(f"params_file {settings} does not exist")
-    parameters: list[object] = [str(settings)]
+    sim, files = given["sim"].lower(), [Path(given["params_file"]).expanduser()]
+    overrides: dict[str, object] = {}
     if sim != "false":
-        parameters.insert(0, str(SHARE / "config" / "simulator.yaml"))
-    overrides = {"use_sim_time": True} if sim != "false" else {}
+        files.insert(0, SHARE / "config" / "simulator.yaml")
+        overrides["use_sim_time"] = True
     if given["model"]:
         overrides["model"] = ParameterValue(given["model"], value_type=str)
 
     def node(name: str, executable: str, extra: dict[str, object], **options: object) -> Node:
-        # Overrides go under the node's own name, since that section wins over '/**'.
-        values = [*parameters, *([extra] if extra else [])]
         return Node(
-            package="ocular_ros",
-            executable=executable,
+            executable=ExecutableInPackage(executable, "ocular_ros").perform(context),
+            exec_name=executable,
             name=name,
             namespace="",
-            parameters=values,
+            parameters=[_parameters(context, files, name) | extra],
+            additional_env=launcher_environment(),
             output="screen",
             **options,
         )
 
-    actions: list[Action] = [
-        SetEnvironmentVariable(*pair) for pair in profile_environment().items()
-    ]
-    actions.append(node("ocular", "ocular_calibrator", overrides))
+    needed: list[ExecuteProcess] = [node("ocular", "ocular_calibrator", overrides)]
     if given["planner"].lower() == "true":
         # It needs time to brake to rest after Ctrl-C.
-        actions.append(node("ocular_planner", "ocular_planner", overrides, sigterm_timeout="20"))
+        needed.append(node("ocular_planner", "ocular_planner", overrides, sigterm_timeout="20"))
     if sim == "true":
-        actions.append(
-            node("ocular_simulator", "ocular_simulator", {"simulator.map": given["map"]})
-        )
+        needed.append(node("ocular_simulator", "ocular_simulator", {"simulator.map": given["map"]}))
     if sim == "isaac":
-        if not (python := os.environ.get("OCULAR_ISAAC_PYTHON")):
-            raise RuntimeError(
-                "sim:=isaac needs OCULAR_ISAAC_PYTHON, the path of Isaac Sim's python.sh"
-            )
-        command = [python, str(SHARE / "isaac" / "icy_roads.py"), "--map", given["map"]]
-        actions.append(
-            ExecuteProcess(cmd=command, name="isaac_sim", output="screen", on_exit=Shutdown())
+        needed.append(_isaac_sim(given["map"]))
+    viewers = [_rviz(context, sim != "false")] if given["rviz"].lower() == "true" else []
+    return [
+        *(SetEnvironmentVariable(*pair) for pair in profile_environment().items()),
+        *viewers,
+        *needed,
+        OpaqueFunction(function=_stop_together, args=[needed, viewers]),
+    ]
+
+
+def _parameters(context: LaunchContext, files: list[Path], name: str) -> dict[str, object]:
+    """A node's settings, read as `ocular --config` reads them, which allows more than ROS does.
+
+    Another process reads them, since `ros2` may run on a Python that lacks our libraries.
+    """
+    reader = ExecutableInPackage("ocular_parameters", "ocular_ros").perform(context)
+    namespace = context.launch_configurations.get("ros_namespace", "")
+    node = f"{namespace.rstrip('/')}/{name}"
+    result = subprocess.run([reader, node, *files], capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RuntimeError(f"params_file: {result.stderr.strip()}")
+    return json.loads(result.stdout)
+
+
+def _isaac_sim(world: str) -> ExecuteProcess:
+    if not (python := shutil.which(os.environ.get("OCULAR_ISAAC_PYTHON", ""))):
+        raise RuntimeError(
+            "sim:=isaac needs OCULAR_ISAAC_PYTHON, the path of Isaac Sim's python.sh"
         )
-    if given["rviz"].lower() == "true":
-        config = str(SHARE / "config" / "ocular.rviz")
-        actions.append(
-            Node(
-                package="rviz2",
-                executable="rviz2",
-                arguments=["-d", config],
-                parameters=[{"use_sim_time": sim != "false"}],
-            )
-        )
-    return actions
+    command = [python, str(SHARE / "isaac" / "icy_roads.py"), "--map", world]
+    return ExecuteProcess(cmd=command, name="isaac_sim", output="screen")
+
+
+def _rviz(context: LaunchContext, use_sim_time: bool) -> Node:
+    return Node(
+        executable=ExecutableInPackage("rviz2", "rviz2").perform(context),
+        exec_name="rviz2",
+        arguments=["-d", str(SHARE / "config" / "ocular.rviz")],
+        parameters=[{"use_sim_time": use_sim_time}],
+    )
+
+
+def _stop_together(
+    context: LaunchContext, needed: list[ExecuteProcess], viewers: list[ExecuteProcess]
+) -> None:
+    """When one process ends or cannot start, stop the rest, unless a viewer was merely closed.
+
+    Processes of a launch file that includes this one go on: the base must hear the braking.
+    """
+
+    def on_end(ended: ExecuteProcess) -> None:
+        if context.is_shutdown or (ended in viewers and ended.return_code == 0):
+            return
+        for process in (*needed, *viewers):
+            context.emit_event_sync(ShutdownProcess(process_matcher=matches_action(process)))
+
+    # `on_exit` would miss a process that could not be executed at all.
+    for process in (*needed, *viewers):
+        if future := process.get_asyncio_future():
+            future.add_done_callback(lambda _, ended=process: on_end(ended))

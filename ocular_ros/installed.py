@@ -18,4 +18,7 @@ def share_folder() -> Path:
 
 def model_folder(setting: str) -> Path:
     """The folder that the setting `model` names: the shipped model if it is empty."""
-    return Path(setting).expanduser() if setting else share_folder() / "models" / "icy_roads"
+    try:
+        return Path(setting).expanduser() if setting else share_folder() / "models" / "icy_roads"
+    except (RuntimeError, ValueError) as error:
+        raise OcularError(f"model {setting!r} is in the home of a user who is unknown") from error

@@ -24,49 +24,7 @@ from ocular_ros.settings.file import save_settings
 from ocular_ros.status import Status
 from support import scene, wire
 from support.cli import ROOT
-from support.ros import node_process, peer_session
-
-
-class Live:
-    """A calibrator node, fed the scene one moment at a time."""
-
-    def __init__(self, peer, process):
-        self.peer, self.process = peer, process
-        self.gaussians = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
-
-    def connect(self, qos=100, **dialect):
-        moment = scene.moments()[0]
-        self.peer.offer(
-            {
-                topic: make(moment).__msgtype__
-                for topic, make in (scene.PLAIN | dialect).items()
-                if make
-            },
-            qos,
-        )
-        self.peer.until(lambda: self.peer.node.count_publishers("/ocular/gaussians"))
-        self.peer.spin(0.5)
-
-    def play(self, steps=slice(30), later=0, answered=True, **dialect):
-        """Return the row that answers each moment."""
-        rows = []
-        for moment in scene.moments()[steps]:
-            moment = moment._replace(
-                odometry=moment.odometry._replace(stamp=moment.odometry.stamp + later)
-            )
-            self.gaussians.clear()
-            for topic, make in (scene.PLAIN | dialect).items():
-                if make:
-                    self.peer.send(topic, make(moment))
-            if answered:
-                self.peer.until(
-                    lambda m=moment: any(
-                        cdr.stamp_of(g) == m.odometry.stamp + scene.STEP for g in self.gaussians
-                    ),
-                    10,
-                )
-                rows.append(table_from(self.gaussians[-1]))
-        return np.concatenate(rows) if rows else None
+from support.ros import Live, node_process, peer_session
 
 
 @pytest.fixture
@@ -282,9 +240,14 @@ def test_the_subscriber_example_prints_the_region(live):
         (["-p", "alhpa:=0.2"], "did you mean alpha"),
         (["--params-file", "absent.yaml"], "absent.yaml"),
         (["-p", "model:=absent"], "manifest.yaml"),
+        (["-p", "model:=~nosuchuser/m"], "user who is unknown"),
+        (["-p", "topics.depth:=my depth"], "topics.depth is 'my depth'"),
+        (["-p", "classes.ids:=[]"], "no empty list"),
+        (["--params-file", "mixed.yaml"], "line 2, camera.xyz: ROS takes no list that mixes"),
     ],
 )
 def test_a_bad_start_is_one_clear_error(arguments, message):
+    Path("mixed.yaml").write_text("/**:\n  ros__parameters: {camera.xyz: [0, 0, 0.5]}")
     result = subprocess.run(
         node_command("calibrator", arguments), capture_output=True, text=True, timeout=120
     )

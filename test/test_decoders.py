@@ -250,3 +250,9 @@ print(out)
         assert (
             ours.pixels[..., ours.rgb_channels] if ours.pixels.ndim == 3 else ours.pixels
         ).tolist() == expected
+
+
+@pytest.mark.parametrize("seconds", [2**31 - 1, -1, 10**400])
+def test_a_label_table_stamped_outside_ros_time_is_refused(seconds):
+    with pytest.raises(OcularError, match="check the sender's clock"):
+        label_table_from(f'{{"time_stamp": {{"sec": {seconds}, "nanosec": 0}}}}')

@@ -1,19 +1,14 @@
 """The scenario under launch_testing; against Isaac Sim if OCULAR_ISAAC_PYTHON is set."""
 
-import importlib.util
 import os
 import unittest
-from pathlib import Path
 
 import pytest
 
 from support import scenario
+from support.ros import HAS_LAUNCH, needs_launch
 
-# The project's own launch/ folder would pass for the `launch` package, so ask for launch_ros.
-PREFIXES = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-IS_BUILT = any(Path(prefix, "share/ocular_ros/launch").is_dir() for prefix in PREFIXES)
-HAS_LAUNCH = IS_BUILT and importlib.util.find_spec("launch_ros") is not None
-pytestmark = pytest.mark.skipif(not HAS_LAUNCH, reason="needs launch_ros and a sourced workspace")
+pytestmark = needs_launch
 
 if HAS_LAUNCH:
     import launch

@@ -7,6 +7,7 @@ from ocular_ros.errors import OcularError
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import DynamicsSettings, Settings
 from ocular_ros.settings.file import load_settings, save_settings
+from ocular_ros.settings.ros_parameters import check_readable_by_ros, parameters_of
 
 HEAD = "/**:\n  ros__parameters:\n"
 CLEAN = HEAD + "    alpha: 0.001\n    dynamics: {dt: 1.0}\n    classes: {names: [ice, on]}\n"
@@ -23,6 +24,7 @@ def _load(text, encoding="utf-8"):
         (CLEAN.replace("0.001", "1e-3").replace("1.0", "1"), "utf-8"),
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN, "utf-16"),
+        (CLEAN.replace("[ice", "!!python/tuple [ice"), "utf-8"),
         (CLEAN.replace("ice", "' Ice'"), "utf-8"),
         (
             CLEAN.replace(
@@ -47,6 +49,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text, encoding):
         (HEAD + "    dt: 0.1", "did you mean dynamics.dt"),
         (HEAD + "    alpha: 0,1", "alpha: .*'0,1'"),
         (HEAD + "    alpha: 10", "alpha: .*less than 1"),
+        (HEAD + "    alpha: 5e-324", "alpha: .*greater than or equal"),
         (HEAD + "    alpha: .nan", "alpha: "),
         (HEAD + "    alpha: 0.1\n    alpha: 0.2", "duplicate key"),
         (HEAD + "    dynamics.dt: 0.1\n    dynamics: {dt: 0.2}", "dynamics.dt is set twice"),
@@ -69,6 +72,46 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text, encoding):
 def test_a_bad_file_is_refused_with_its_cause(text, message):
     with pytest.raises(OcularError, match=f"(?s)settings.yaml.*{message}"):
         _load(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("camera: {xyz: [0.2, 0, 1]}", "camera.xyz: .*decimal point"),
+        ("camera:", "camera: .*leave it out"),
+        ("camera: {}", "camera: .*leave it out"),
+        ("model: ~", "model: .*leave it out"),
+        ("classes: {ids: []}", "classes.ids: .*leave it out"),
+        ("classes: {ids: [1, 010]}", "classes.ids: .*010 as octal"),
+        ("classes: {names: [ice, on]}", "classes.names: .*on as true or false"),
+    ],
+)
+def test_what_ros_would_refuse_or_misread_is_named(line, message):
+    Path("settings.yaml").write_text(f"{HEAD}    {line}\n")
+    with pytest.raises(OcularError, match=f"settings.yaml: line 3, {message}"):
+        check_readable_by_ros(Path("settings.yaml"))
+    Path("settings.yaml").write_text(
+        f"{HEAD}    autostart: off\n    classes.names: ['on', '010']\n"
+        f"amcl:\n  ros__parameters:\n    {line}\n"
+    )
+    check_readable_by_ros(Path("settings.yaml"))
+
+
+def test_a_node_gets_the_sections_that_name_it_in_types_that_ros_takes():
+    Path("settings.yaml").write_text(
+        "/a/ocular:\n  ros__parameters: {alpha: 0.3}\n"
+        "/*/ocular:\n  ros__parameters: {confidence: 0.5}\n"
+        f"{HEAD}    alpha: 0.2\n    monitor:\n    dynamics: {{start_std: [0, 0.5], noise: []}}\n"
+    )
+    everywhere = {"alpha": 0.2, "dynamics.start_std": [0.0, 0.5]}
+    assert repr(parameters_of("/ocular", [Path("settings.yaml")])) == repr(everywhere)
+    named = parameters_of("/a/ocular", [Path("settings.yaml")])
+    assert named == everywhere | {"alpha": 0.3, "confidence": 0.5}
+
+
+def test_an_alpha_near_zero_is_refused_by_a_model(shipped):
+    with pytest.raises(OcularError, match="alpha must lie between"):
+        shipped.at(5e-324)
 
 
 def test_written_settings_read_back():

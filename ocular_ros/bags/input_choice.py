@@ -39,7 +39,7 @@ def find_topics(
         typed = [
             topic
             for topic, info in bag.topics.items()
-            if info.typename in cdr.INPUT_TYPES[name] and topic not in found.values()
+            if set(info.typenames) & set(cdr.INPUT_TYPES[name]) and topic not in found.values()
         ]
         spellings = (wanted + suffix for suffix in ("", *cdr.COMPRESSED_SUFFIXES))
         candidates = [topic for topic in spellings if topic in typed][:1]
@@ -75,7 +75,7 @@ def _fitting(bag: Bag, name: str, topics: list[str], depth_topic: str) -> list[s
 
 
 def _encoding(bag: Bag, topic: str) -> str:
-    message = next(bag.messages([topic]))
+    message = next(bag.messages([topic], cdr.INPUT_TYPES["depth"]))
     try:
         image = cdr.decode(message.raw, message.typename)
     except OcularError:

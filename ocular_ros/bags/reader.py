@@ -43,7 +43,8 @@ _STORAGE_NAME = re.compile(r".*?(?:_(\d+))?\.(?:mcap|db3)(?:\.zstd)?")
 class Topic(NamedTuple):
     """A topic that has messages."""
 
-    typename: str
+    typenames: tuple[str, ...]
+    """Usually one; but Twist and TwistStamped, say, can share a topic."""
     messages: int
 
 
@@ -83,10 +84,13 @@ class Bag:
     def __exit__(self, *_: object) -> None:
         self._open_files.close()
 
-    def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        """The messages on `topics`, in the order in which they were recorded."""
+    def messages(
+        self, topics: Collection[str], typenames: Collection[str] = ()
+    ) -> Iterator[Message]:
+        """The messages on `topics`, as they were recorded; only those of `typenames`, if any."""
         for file, reader in self._parts:
             wanted = [each for each in reader.connections if _topic(each) in topics]
+            wanted = [each for each in wanted if not typenames or _typename(each) in typenames]
             names = {each.id: (_topic(each), _typename(each)) for each in wanted}
             read = 0
             with _blaming(file):
@@ -116,8 +120,9 @@ class Bag:
                     raise OcularError(f"{file} is serialised as {wire_format!r}; only cdr is read")
                 if connection.msgcount:
                     topic = _topic(connection)
-                    before = self.topics[topic].messages if topic in self.topics else 0
-                    self.topics[topic] = Topic(_typename(connection), before + connection.msgcount)
+                    typenames, count = self.topics.get(topic, Topic((), 0))
+                    typenames = tuple(sorted({*typenames, _typename(connection)}))
+                    self.topics[topic] = Topic(typenames, count + connection.msgcount)
         stored = sum(topic.messages for topic in self.topics.values())
         if stored < declared:
             raise OcularError(

@@ -69,7 +69,9 @@ def _classes(bag: Bag, topics: dict[str, str]) -> dict[str, Any]:
         return {"classes.names": names}
     topic = topics.get("semantic_segmentation", "")
     frames_with: Counter[tuple[int, ...]] = Counter()
-    for number, message in enumerate(bag.messages([topic])):
+    for number, message in enumerate(
+        bag.messages([topic], cdr.INPUT_TYPES["semantic_segmentation"])
+    ):
         if number % (bag.topics[topic].messages // _MASKS_READ + 1):
             continue
         try:
@@ -93,7 +95,7 @@ def _classes(bag: Bag, topics: dict[str, str]) -> dict[str, Any]:
 
 def _label_names(bag: Bag, topic: str | None) -> list[str]:
     names: Counter[str] = Counter()
-    for message in bag.messages([topic] if topic else []):
+    for message in bag.messages([topic] if topic else [], [cdr.STRING]):
         try:
             table = label_table_from(cdr.decode(message.raw, message.typename).data)
         except OcularError:

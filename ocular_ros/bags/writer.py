@@ -41,12 +41,12 @@ def _write(
     if compress:
         mode = CompressionMode.STORAGE if storage == "mcap" else CompressionMode.MESSAGE
         writer.set_compression(mode, CompressionFormat.ZSTD)
-    connections: dict[str, Connection] = {}
+    connections: dict[tuple[str, str], Connection] = {}
     with writer:
         for topic, log_time, message in messages:
-            if topic not in connections:
+            if (key := (topic, message.__msgtype__)) not in connections:
                 name = "/" + topic.lstrip("/")
-                connections[topic] = writer.add_connection(
+                connections[key] = writer.add_connection(
                     name, message.__msgtype__, typestore=TYPESTORE
                 )
-            writer.write(connections[topic], log_time, encode(message))
+            writer.write(connections[key], log_time, encode(message))

@@ -72,12 +72,12 @@ def inspect(
     rows = [
         (
             topic,
-            typename,
+            ", ".join(typenames),
             count,
             f"{count / opened.duration:.1f}" if opened.duration > 0.01 else "",
             input_of.get(topic, ""),
         )
-        for topic, (typename, count) in sorted(opened.topics.items())
+        for topic, (typenames, count) in sorted(opened.topics.items())
     ]
     print_table([("topic", "type", "messages", "Hz as logged", "used as"), *rows])
     _print_findings(found)

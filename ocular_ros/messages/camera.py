@@ -10,8 +10,8 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.cdr import CAMERA_INFO, TF, build
-from ocular_ros.readings import LARGEST_VALUE, SECOND, Intrinsics, LabelTable
+from ocular_ros.messages.cdr import CAMERA_INFO, TF, build, stamp_from
+from ocular_ros.readings import LARGEST_VALUE, Intrinsics, LabelTable
 from ocular_ros.terrain.camera import rotation_matrix
 
 MAX_LABEL_BYTES = 1 << 20
@@ -92,7 +92,7 @@ def label_table_from(text: str) -> LabelTable:
         labels = {
             int(key): tuple(entry.get("class", "").split(",")) for key, entry in entries.items()
         }
-        stamp = None if time is None else int(time["sec"]) * SECOND + int(time["nanosec"])
+        stamp = None if time is None else stamp_from(time["sec"], time["nanosec"])
     except (
         ValueError,
         TypeError,

@@ -36,6 +36,9 @@ MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
 COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
 """Where image_transport publishes the compressed forms of an image topic."""
 
+LATEST_STAMP = (2**31 - 3600) * SECOND
+"""ROS's time ends at 2^31 s, in 2038. A prediction must still have room to be stamped later."""
+
 TYPESTORE = get_typestore(Stores.ROS2_HUMBLE)
 
 
@@ -63,9 +66,22 @@ def build(typename: str, *fields: Any) -> Any:
 
 
 def stamp_of(message: Any) -> int:
-    """A message's header stamp (ns)."""
-    stamp = message.header.stamp
-    return int(stamp.sec * SECOND + stamp.nanosec)
+    """A message's header stamp (ns), checked as by `stamp_from`."""
+    return stamp_from(message.header.stamp.sec, message.header.stamp.nanosec)
+
+
+def stamp_from(seconds: int, nanoseconds: int) -> int:
+    """A stamp (ns) from its two fields.
+
+    Raises:
+        OcularError: It is negative, or at the end of ROS's time.
+    """
+    if not 0 <= (stamp := int(seconds) * SECOND + int(nanoseconds)) <= LATEST_STAMP:
+        raise OcularError(
+            f"the stamp of {seconds!s:.20} s is outside 0 to {LATEST_STAMP // SECOND} s: "
+            "check the sender's clock"
+        )
+    return stamp
 
 
 def build_time(stamp: int) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.camera import StaticTransforms, intrinsics_from, label_table_from
-from ocular_ros.messages.cdr import decode
+from ocular_ros.messages.cdr import INPUT_TYPES, decode
 from ocular_ros.messages.images import depth_from, mask_from
 from ocular_ros.messages.motion import action_from, frames_of, odometry_from
 from ocular_ros.settings import Settings
@@ -47,11 +47,15 @@ class Feed:
 
     def push(self, name: str, typename: str, raw: bytes | memoryview) -> None:
         """Take in one serialised message of the input `name`."""
+        if typename not in INPUT_TYPES[name]:  # A bag's topic may hold others; a node hears none.
+            return
         self.received[name] += 1
         check = f"{name} message"
         try:
             self._handlers[name](decode(raw, typename))
         except OcularError as error:
+            if name == "odom":  # Or commands would go on being predicted from an old reading.
+                self.stream.odometry = None
             self.stream.dropped[f"unusable {check}"] += 1
             self.stream.faults.report(check, f"{name}: {error}", certain=True)
             self._camera_info = b""  # Or the next sound one would be skipped, and clear nothing.

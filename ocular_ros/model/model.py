@@ -25,6 +25,7 @@ from ocular_ros.model.transitions import class_codes, finite_rows
 from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.presets import Dynamics, build_dynamics, regressors
 from ocular_ros.settings import Settings
+from ocular_ros.settings.root import MIN_ALPHA
 from ocular_ros.terrain.encoder import Encoder
 
 
@@ -105,8 +106,10 @@ class Model:
             OcularError: A leaf has too few scores for it.
         """
         confidence = self.settings.confidence if confidence is None else confidence
-        if not (0 < alpha < 1 and 0 <= confidence < 1):
-            raise OcularError("alpha must lie between 0 and 1, and confidence from 0 to below 1")
+        if not (MIN_ALPHA <= alpha < 1 and 0 <= confidence < 1):
+            raise OcularError(
+                f"alpha must lie between {MIN_ALPHA:g} and 1, and confidence from 0 to below 1"
+            )
         levels = {"alpha": alpha, "confidence": confidence}
         model = replace(self, settings=self.settings.model_copy(update=levels))
         _ = model.regions

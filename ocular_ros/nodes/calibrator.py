@@ -14,8 +14,9 @@ from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
 from ocular_ros.model.folder import load
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import Prediction
-from ocular_ros.nodes.diagnostics import ERROR, WARN, Diagnostics, Report
+from ocular_ros.nodes.diagnostics import ERROR, WARN, Diagnostics, Report, describe
 from ocular_ros.nodes.health import Health
+from ocular_ros.nodes.lifecycle import refuse_invalid_transitions
 from ocular_ros.nodes.outputs import Outputs
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
@@ -30,20 +31,21 @@ _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model"}
 
 
 class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
-    """Configuring loads and compiles; only an active node subscribes."""
+    """Configuring loads and compiles; only an active node subscribes and has publishers."""
 
     def __init__(self) -> None:
         super().__init__("ocular", automatically_declare_parameters_from_overrides=True)
         self._model: Model | None = None
         self._inputs: Subscriptions | None = None
         self._failure = ""
-        self._outputs, self._diagnostics = Outputs(self), Diagnostics(self)
+        self._diagnostics = Diagnostics(self)
+        refuse_invalid_transitions(self)
         create_steady_timer(self, 1.0, self._report)
         self.parameters = Parameters(self, self._apply, without=("planner", "simulator"))
         if self.parameters.settings.autostart:
-            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
-                raise OcularError(self._failure or "the node could not be configured")
-            self.trigger_activate()
+            for trigger in (self.trigger_configure, self.trigger_activate):
+                if trigger() != TransitionCallbackReturn.SUCCESS:
+                    raise OcularError(self._failure)
 
     def on_configure(self, _: object) -> TransitionCallbackReturn:
         """Load the model, and run made-up data through everything so that it is compiled."""
@@ -51,30 +53,35 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         try:
             model = load(model_folder(settings.model))
             warm_up(model, settings)
-        except OcularError as error:
-            self._failure = str(error)
-            self.get_logger().error(self._failure)
-            return TransitionCallbackReturn.FAILURE
+        except Exception as error:
+            return self._fail(error)
         self._model, self._failure = model, ""
         self.parameters.show(settings.bound_to(model.settings))
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, _: object) -> TransitionCallbackReturn:
         """Subscribe, with an empty map."""
-        if self._model:
+        assert self._model is not None
+        self._outputs = Outputs(self)
+        try:
             self._subscribe(Calibrator(self._model, self.parameters.settings, self._on_prediction))
+        except Exception as error:
+            self._outputs.destroy()
+            return self._fail(error)
+        self._failure = ""
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, _: object) -> TransitionCallbackReturn:
-        """Unsubscribe."""
+        """Leave the topics, so that another calibrator can take them over."""
+        if self._inputs:
+            self._outputs.destroy()
         self._unsubscribe()
         return TransitionCallbackReturn.SUCCESS
 
-    def on_cleanup(self, _: object) -> TransitionCallbackReturn:
+    def on_cleanup(self, state: object) -> TransitionCallbackReturn:
         """Release the model."""
-        self._unsubscribe()
         self._model = None
-        return TransitionCallbackReturn.SUCCESS
+        return self.on_deactivate(state)
 
     on_shutdown = on_cleanup
 
@@ -82,10 +89,17 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         """Report it and go on: whatever it cut short shows as a fallback or as silence."""
         self._diagnostics.note_exception(error)
 
+    def _fail(self, error: Exception) -> TransitionCallbackReturn:
+        """Keep the cause, which rclpy would swallow without a word."""
+        self._failure = describe(error)
+        self.get_logger().error(self._failure)
+        return TransitionCallbackReturn.FAILURE
+
     def _on_messages(self, messages: list[Received]) -> None:
         """Feed the stream. Of masks that queued up, the newest wins."""
-        self._expire_odometry()
         stream = self._feed.stream
+        if time.monotonic() - self._odometry.received_at > _ODOMETRY_TIMEOUT:
+            stream.odometry = None
         masks = [each for each in messages if each.name == "semantic_segmentation"]
         for message in messages:
             try:
@@ -100,15 +114,13 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         if stream.odometry:
             self._outputs.publish_grids(stream.odometry.stamp)
 
-    def _expire_odometry(self) -> None:
-        odometry = self._inputs.inputs["odom"] if self._inputs else None
-        if odometry and time.monotonic() - odometry.received_at > _ODOMETRY_TIMEOUT:
-            self._feed.stream.odometry = None
-
     def _report(self) -> None:
-        self._expire_odometry()
-        idle = Report(ERROR if self._failure else WARN, self._failure or "not active", {})
-        self._diagnostics.publish(self._health.reports() if self._inputs else {"inputs": idle})
+        if self._inputs:
+            reports = self._health.reports() | {"outputs": self._outputs.report()}
+        else:
+            level = ERROR if self._failure else WARN
+            reports = {"inputs": Report(level, self._failure or "not active", {})}
+        self._diagnostics.publish(reports)
 
     def _unsubscribe(self) -> None:
         if self._inputs:
@@ -132,7 +144,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         inputs |= {
             name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()
         }
-        self._health = Health(calibrator, self._feed, inputs)
+        self._odometry, self._health = inputs["odom"], Health(calibrator, self._feed, inputs)
         self._inputs = Subscriptions(self, inputs, self._on_messages)
         self.get_logger().info(
             f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves"
@@ -168,9 +180,12 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         stream, problem = self._feed.stream, None
         try:
             cloud = cdr.decode(request.raw, request.typename)
-            actions = candidates_from(cloud, len(stream.dynamics.action))
+            stamp, actions = (
+                cdr.stamp_of(cloud),
+                candidates_from(cloud, len(stream.dynamics.action)),
+            )
             if prediction := self._calibrator.what_if(actions):
-                self._outputs.publish_candidates(prediction, cdr.stamp_of(cloud))
+                self._outputs.publish_candidates(prediction, stamp)
         except OcularError as error:
             problem = f"~/candidates: {error}"
         stream.faults.report("candidates", problem, certain=True)

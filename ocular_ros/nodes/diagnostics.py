@@ -8,6 +8,8 @@ from typing import NamedTuple
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from ocular_ros.errors import OcularError
+
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _LOG_AGAIN_SECONDS = 10.0
 _EXCEPTION_SHOWN_SECONDS = 10.0
@@ -21,6 +23,12 @@ class Report(NamedTuple):
     values: Mapping[str, object]
 
 
+def describe(error: Exception) -> str:
+    """An exception in words. Only an OcularError is expected, and explains itself."""
+    is_expected = isinstance(error, OcularError)
+    return str(error) if is_expected else f"internal error: {type(error).__name__}: {error}"
+
+
 class Diagnostics:
     """Publishes reports, and logs a problem when it appears and then every ten seconds."""
 
@@ -32,7 +40,7 @@ class Diagnostics:
 
     def note_exception(self, error: Exception) -> str:
         """Log an unexpected exception, report it for the next ten seconds, and return its words."""
-        words = f"internal error: {type(error).__name__}: {error}"
+        words = describe(error)
         self._node.get_logger().error(
             "".join(traceback.format_exception(error)), throttle_duration_sec=_LOG_AGAIN_SECONDS
         )

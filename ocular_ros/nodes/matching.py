@@ -7,6 +7,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ocular_ros.messages.cdr import COMPRESSED_IMAGE, COMPRESSED_SUFFIXES, IMAGE
 from ocular_ros.nodes.endpoints import message_class
+from ocular_ros.nodes.second_context import has_other_type
 
 _RELIABLE, _LATCHED = ReliabilityPolicy.RELIABLE, DurabilityPolicy.TRANSIENT_LOCAL
 
@@ -58,4 +59,6 @@ def match_publishers(
             problem = f"it is published as {publishers[0].topic_type}"
     # With no publisher yet, be ready for the usual one; but a command's type cannot be guessed.
     is_guessable = len(usable) == 1 or (IMAGE in usable and not topic.endswith(COMPRESSED_SUFFIXES))
-    return {Match(topic, usable[0])} if is_guessable and not problem else set(), 0, problem
+    if problem or not is_guessable or has_other_type(node, topic, message_class(usable[0])):
+        return set(), 0, problem
+    return {Match(topic, usable[0])}, 0, ""

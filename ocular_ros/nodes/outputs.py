@@ -17,6 +17,7 @@ from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import Prediction
 from ocular_ros.motion.presets import regressors
+from ocular_ros.nodes.diagnostics import ERROR, OK, Report
 from ocular_ros.nodes.endpoints import create_publishers
 from ocular_ros.nodes.markers import GREEN, GREY, ORANGE, outline_markers
 from ocular_ros.readings import SECOND
@@ -29,7 +30,8 @@ class Outputs:
     """Call `use` before publishing, and again for each new model or alpha."""
 
     def __init__(self, node: Node) -> None:
-        publishers = create_publishers(node, CALIBRATOR_OUTPUTS)
+        self._node = node
+        self._publishers = publishers = create_publishers(node, CALIBRATOR_OUTPUTS)
         self._next_state, self._gaussians = publishers["~/next_state"], publishers["~/gaussians"]
         self._terrain, self._uncertainty = publishers["~/terrain"], publishers["~/uncertainty"]
         self._candidates, self._markers = (
@@ -37,6 +39,27 @@ class Outputs:
             publishers["~/markers"],
         )
         self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
+
+    def destroy(self) -> None:
+        """Remove the publishers."""
+        for publisher in self._publishers.values():
+            self._node.destroy_publisher(publisher)
+
+    def report(self) -> Report:
+        """Whether this calibrator has its topics to itself: subscribers cannot tell two apart."""
+        for publisher in (self._gaussians, self._next_state, self._terrain):
+            found = self._node.get_publishers_info_by_topic(topic := publisher.topic_name)
+            if len(found) > 1:
+                names = sorted(
+                    f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in found
+                )
+                return Report(
+                    ERROR,
+                    f"{len(found)} calibrators publish {topic} ({', '.join(names)}): "
+                    "stop all but one, or give each a namespace",
+                    {},
+                )
+        return Report(OK, "the only calibrator on its topics", {})
 
     def use(self, model: Model, feed: Feed) -> None:
         """Describe the following predictions by `model`, in the frames that `feed` has seen."""

@@ -13,11 +13,17 @@ from rcl_interfaces.msg import (
 )
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.validate_full_topic_name import validate_full_topic_name
+from rclpy.validate_topic_name import validate_topic_name
 
 from ocular_ros.errors import OcularError
+from ocular_ros.messages.cdr import COMPRESSED_SUFFIXES
+from ocular_ros.nodes.diagnostics import describe
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import flatten, parse_settings
 from ocular_ros.settings.reference import allowed_values, numeric_range, setting_fields
+
+_LONGEST_SUFFIX = max(COMPRESSED_SUFFIXES, key=len)
 
 
 class Parameters:
@@ -33,7 +39,7 @@ class Parameters:
         """`without` lists the groups of settings that belong to other nodes."""
         self._node, self._apply = node, apply
         self._given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
-        self.settings = parse_settings(self._given)
+        self.settings = self._parse(self._given)
         values = dict(flatten(self.settings.model_dump(mode="json")))
         self._showing = False
         for name, field in setting_fields().items():
@@ -51,14 +57,26 @@ class Parameters:
                 self._node.set_parameters([Parameter(name, value=value)])
         self._showing = False
 
+    def _parse(self, given: dict[str, Any]) -> Settings:
+        settings = parse_settings(given)
+        # Not checked with the rest, since a ROS 1 bag may hold names that ROS 2 forbids.
+        for name, topic in settings.topics.model_dump().items():
+            try:
+                validate_topic_name(topic)
+                validate_full_topic_name(self._node.resolve_topic_name(topic) + _LONGEST_SUFFIX)
+            except Exception as error:  # rclpy's own exception types are private.
+                reason = str(error).partition("\n")[0].rstrip(":")
+                raise OcularError(f"topics.{name} is {topic!r:.60}: {reason}") from error
+        return settings
+
     def _on_change(self, changes: list[Any]) -> SetParametersResult:
         if not self._showing:
             given = self._given | {each.name: each.value for each in changes}
             try:
-                settings = parse_settings(given)
+                settings = self._parse(given)
                 self._apply(settings)
-            except OcularError as error:
-                return SetParametersResult(successful=False, reason=str(error))
+            except Exception as error:  # Whatever it is, the caller is owed an answer.
+                return SetParametersResult(successful=False, reason=describe(error))
             self._given, self.settings = given, settings
         return SetParametersResult(successful=True)
 

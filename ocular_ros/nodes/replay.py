@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from rclpy.duration import Duration
@@ -10,6 +11,7 @@ from rclpy.node import Node
 from ocular_ros.bags.reader import Bag, Message
 from ocular_ros.errors import OcularError
 from ocular_ros.nodes.endpoints import LATCHED, message_class
+from ocular_ros.nodes.second_context import SecondContext, has_other_type
 from ocular_ros.nodes.spinning import ros_context
 from ocular_ros.readings import SECOND
 
@@ -25,27 +27,34 @@ def replay(
     warn: Callable[[str], object],
 ) -> None:
     """Publish the bag at `rate` times its speed, after waiting up to `wait` s for subscribers."""
-    with Bag(path) as bag, ros_context():
-        node = Node("ocular_replay")
-        publishers = {}
-        for topic, (typename, _) in bag.topics.items():
-            if ros_class := message_class(typename):
-                qos = LATCHED if topic.endswith("/tf_static") else 100
-                publishers[topic] = node.create_publisher(ros_class, topic, qos)
-            else:
+    with Bag(path) as bag, ros_context(), ExitStack() as stack:
+        nodes, publishers = [Node("ocular_replay")], {}
+        for topic, typename in (
+            (name, each) for name in bag.topics for each in bag.topics[name].typenames
+        ):
+            if not (kind := message_class(typename)):
                 warn(f"{topic} is skipped: {typename} is not installed")
+                continue
+            if all(has_other_type(node, topic, kind) for node in nodes):
+                stack.callback((second := SecondContext(nodes[0])).destroy)
+                nodes.append(second.node)
+            node = next(node for node in nodes if not has_other_type(node, topic, kind))
+            qos = LATCHED if topic.endswith("/tf_static") else 100
+            publishers[topic, typename] = node.create_publisher(kind, topic, qos)
         if not publishers:
             raise OcularError(f"{path} has no message that can be published here")
         _await_subscribers(
             lambda: sum(each.get_subscription_count() for each in publishers.values()), wait
         )
-        total = sum(bag.topics[topic].messages for topic in publishers)
+        topics = {topic for topic, _ in publishers}
+        total = sum(bag.topics[topic].messages for topic in topics)
         while True:
             began, first = time.monotonic(), None
-            for topic, _, log_time, raw in track(bag.messages(publishers), total, "Replaying"):
+            for topic, typename, log_time, raw in track(bag.messages(topics), total, "Replaying"):
                 first = log_time if first is None else first
                 time.sleep(max(began + (log_time - first) / SECOND / rate - time.monotonic(), 0))
-                publishers[topic].publish(bytes(raw))
+                if publisher := publishers.get((topic, typename)):
+                    publisher.publish(bytes(raw))
             if not loop:
                 break
         for publisher in publishers.values():

@@ -16,6 +16,7 @@ from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.messages.motion import odometry_from
+from ocular_ros.nodes.signals import launcher_environment
 from ocular_ros.nodes.spinning import ros_context
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.research.sim.observed import ObservedRun
@@ -39,6 +40,10 @@ def node_command(name: str, arguments: Sequence[str] = ()) -> list[str]:
     return [sys.executable, "-m", "ocular_ros.nodes", name, "--ros-args", *arguments]
 
 
+def _start(name: str, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(node_command(name, arguments), env=os.environ | launcher_environment())
+
+
 @contextmanager
 def running_nodes(
     arguments: Sequence[str], names: Sequence[str]
@@ -47,7 +52,7 @@ def running_nodes(
     processes = {}
     try:
         for name in names:
-            processes[name] = subprocess.Popen(node_command(name, arguments))
+            processes[name] = _start(name, arguments)
         yield processes
     finally:
         for process in reversed(processes.values()):
@@ -112,7 +117,7 @@ def run_scenario(
 
         def start_planner() -> None:
             """Only now, or the robot could set off before anyone is counting."""
-            processes["planner"] = subprocess.Popen(node_command("planner", arguments))
+            processes["planner"] = _start("planner", arguments)
 
         watch(run, seconds, exited, start_planner)
     return {name: process.returncode for name, process in processes.items()}

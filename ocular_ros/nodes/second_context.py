@@ -1,4 +1,4 @@
-"""A home for subscriptions to a topic's second type, since DDS allows a context only one."""
+"""A home for the second type on a topic, since DDS allows a context only one."""
 
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
@@ -6,15 +6,25 @@ from rclpy.node import Node
 
 from ocular_ros.nodes.spinning import create_steady_timer
 
+_POLL_SECONDS = 0.005
+
+
+def has_other_type(node: Node, topic: str, message_class: type) -> bool:
+    """Whether `node` already uses the topic of this full name with another type."""
+    return any(
+        each.topic_name == topic and each.msg_type is not message_class
+        for each in (*node.publishers, *node.subscriptions)
+    )
+
 
 class SecondContext:
     """A hidden node in a context of its own, whose callbacks run on the thread of `owner`.
 
     One executor cannot wait on two contexts, and a thread would reorder messages, so `owner`
-    polls it every `period` seconds.
+    polls it.
     """
 
-    def __init__(self, owner: Node, period: float) -> None:
+    def __init__(self, owner: Node) -> None:
         context = Context()
         context.init([], initialize_logging=False, domain_id=owner.context.get_domain_id())
         self.node = Node(
@@ -26,7 +36,7 @@ class SecondContext:
         )
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
-        self._owner, self._timer = owner, create_steady_timer(owner, period, self.poll)
+        self._owner, self._timer = owner, create_steady_timer(owner, _POLL_SECONDS, self.poll)
 
     def poll(self) -> None:
         """Take a message if one is waiting."""

@@ -1,7 +1,11 @@
-"""The signals that ask a node to stop."""
+"""What asks a node to stop: a signal, or the end of the process that launched it."""
 
+import os
 import signal
 from collections.abc import Callable
+
+_LAUNCHER = "OCULAR_LAUNCHER_PID"
+_FIRST_PARENT = os.getppid()
 
 
 def on_stop_signals(handler: Callable[[int], object]) -> None:
@@ -11,3 +15,21 @@ def on_stop_signals(handler: Callable[[int], object]) -> None:
         numbers.append(signal.SIGHUP)
     for number in numbers:
         signal.signal(number, lambda received, _: handler(received))
+
+
+def launcher_environment() -> dict[str, str]:
+    """The variable that makes a node stop when this process ends, even by SIGKILL."""
+    return {_LAUNCHER: str(os.getpid())}
+
+
+def launcher_has_gone() -> bool:
+    """Whether this process was started with `launcher_environment` by one that has ended."""
+    if not (launcher := int(os.environ.get(_LAUNCHER, 0))):
+        return False
+    if launcher == _FIRST_PARENT:
+        return os.getppid() != launcher
+    try:  # It ended before this process began, or a launch prefix stands between them.
+        os.kill(launcher, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,9 +1,13 @@
 """Starting rclpy, and spinning a node until a signal has stopped it safely."""
 
 import gc
+import itertools
 import os
+import re
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -14,7 +18,10 @@ from rclpy.signals import SignalHandlerOptions
 
 from ocular_ros.errors import OcularError
 from ocular_ros.nodes.dds import profile_environment
-from ocular_ros.nodes.signals import on_stop_signals
+from ocular_ros.nodes.signals import launcher_has_gone, on_stop_signals
+from ocular_ros.settings.ros_parameters import check_readable_by_ros
+
+_STOP_CHECK_SECONDS = 0.1
 
 
 class Stoppable:
@@ -33,6 +40,11 @@ class Stoppable:
 def ros_context(arguments: Sequence[str] = ()) -> Iterator[None]:
     """Initialise rclpy without its signal handlers, which would end a node before it can brake."""
     os.environ.update(profile_environment())
+    for option, value in itertools.pairwise(arguments):
+        if option == "--params-file":
+            check_readable_by_ros(Path(value))
+        elif option in ("-p", "--param") and re.search(r":=\s*\[\s*\]\s*$", value):
+            raise OcularError(f"{value}: ROS takes no empty list, so leave it out")
     try:
         rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     except Exception as error:  # rclpy's own exception types are private.
@@ -49,9 +61,16 @@ def create_steady_timer(node: Node, period: float, callback: Callable[[], object
 
 
 def spin(node: Any) -> None:
-    """Spin a `Stoppable` node until it has stopped. It needs a timer, or a signal goes unseen."""
+    """Spin a `Stoppable` node until a signal, or the end of its launcher, has stopped it."""
     signals: list[int] = []
     on_stop_signals(signals.append)
+
+    def watch_launcher() -> None:
+        if not signals and launcher_has_gone():
+            signals.append(signal.SIGHUP)
+
+    # This also ends the executor's wait, during which Python handles no signal.
+    create_steady_timer(node, _STOP_CHECK_SECONDS, watch_launcher)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     # A full collection of everything that was imported would hold up a command for 100 ms.

@@ -13,7 +13,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from ocular_ros.nodes.endpoints import message_class
 from ocular_ros.nodes.matching import Match, match_publishers
-from ocular_ros.nodes.second_context import SecondContext
+from ocular_ros.nodes.second_context import SecondContext, has_other_type
 from ocular_ros.nodes.spinning import create_steady_timer
 
 HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")
@@ -21,7 +21,6 @@ HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")
 
 _MATCH_SECONDS = 0.1
 _REMATCH_SECONDS = 1.0
-_POLL_SECONDS = 0.005
 
 
 class Received(NamedTuple):
@@ -124,11 +123,8 @@ class Subscriptions:
             self._hold(Received(name, match.typename, raw), info)
 
         kind, owner = message_class(match.typename), self._node
-        if any(
-            each.topic_name == match.topic and each.msg_type is not kind
-            for each in (*owner.publishers, *owner.subscriptions)
-        ):
-            self._second = self._second or SecondContext(owner, _POLL_SECONDS)
+        if has_other_type(owner, match.topic, kind):
+            self._second = self._second or SecondContext(owner)
             owner = self._second.node
         callback = with_info if HAS_MESSAGE_INFO else lambda raw: with_info(raw, {})
         qos = match.qos(self.inputs[name].depth)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
@@ -23,6 +24,13 @@ _MAX_DEPTH = 12
 _MAX_ENTRIES = 20_000
 _PARAMETERS = "ros__parameters"
 _NODES = ("ocular_simulator", "ocular_planner", "ocular")
+
+
+class _Constructor(SafeConstructor):
+    """Also takes the tag that launch_ros puts on each list that it writes."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:python/tuple", SafeConstructor.construct_yaml_seq)
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -77,9 +85,9 @@ def load_settings(path: Path) -> Settings:
     Raises:
         OcularError: The file is unreadable, is no parameter file or holds a bad setting.
     """
-    sections = _sections(path)
+    sections = read_sections(path)
     # As in ROS, a later section overrides an earlier one; but the calibrator's own comes last.
-    ours = [node for node in sections if _is_our_node(node)]
+    ours = [node for node in sections if is_our_node(node)]
     ours.sort(key=lambda node: node.rpartition("/")[2] == "ocular")
     calibrators = [node for node in ours if node.rpartition("/")[2] == "ocular" and "*" not in node]
     try:
@@ -94,7 +102,8 @@ def load_settings(path: Path) -> Settings:
         raise OcularError(f"{path}: {error}") from error
 
 
-def _is_our_node(pattern: str) -> bool:
+def is_our_node(pattern: str) -> bool:
+    """Whether a section of this name or pattern can apply to one of this package's nodes."""
     return bool(fnmatch.filter(_NODES, pattern.rpartition("/")[2]))
 
 
@@ -104,7 +113,7 @@ def _holds_settings(path: Path) -> bool:
         if file.readline(100).startswith(b"# Written by `ocular"):
             return True
     load_settings(path)
-    return all(map(_is_our_node, _sections(path)))
+    return all(map(is_our_node, read_sections(path)))
 
 
 SETTINGS_FILES = FileKind("settings files", _holds_settings)
@@ -120,7 +129,7 @@ def save_settings(settings: Settings, path: Path, comment: str = "") -> None:
     SETTINGS_FILES.write(path, _as_yaml({"/**": values}, comment))
 
 
-def _sections(path: Path) -> dict[str, dict[str, Any]]:
+def read_sections(path: Path) -> dict[str, dict[str, Any]]:
     """For each node name or pattern, its values by dotted name."""
     sections: dict[str, dict[str, Any]] = {}
     for name, value in flatten(read_yaml(path)):
@@ -140,18 +149,18 @@ def _as_yaml(sections: Mapping[str, Mapping[str, Any]], comment: str = "") -> by
     yaml.default_flow_style, yaml.width = None, 1000
     text = io.StringIO()
     text.writelines(f"# {line}\n" for line in comment.splitlines())
-    yaml.dump({node: {_PARAMETERS: _for_ros(values)} for node, values in sections.items()}, text)
+    yaml.dump({node: {_PARAMETERS: for_ros(values)} for node, values in sections.items()}, text)
     return text.getvalue().encode()
 
 
-def _for_ros(value: Any) -> Any:
+def for_ros(value: Any) -> Any:
     """ROS refuses empty values and lists that mix 1 with 1.0, and reads a bare y as true."""
     if isinstance(value, Mapping):
-        kept = {name: _for_ros(each) for name, each in value.items()}
+        kept = {name: for_ros(each) for name, each in value.items()}
         return {name: each for name, each in kept.items() if each not in (None, [], {})}
     if isinstance(value, list):
         mixed = {type(each) for each in value} == {int, float}
-        return [float(each) if mixed else _for_ros(each) for each in value]
+        return [float(each) if mixed else for_ros(each) for each in value]
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value
 
 
@@ -167,7 +176,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         if len(text) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
-        depth = 0
+        yaml.Constructor, depth = _Constructor, 0
         for event in yaml.parse(text):
             depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
             if depth > _MAX_DEPTH:

@@ -16,6 +16,9 @@ from ocular_ros.settings.robot import (
 )
 from ocular_ros.settings.topics import TopicSettings
 
+MIN_ALPHA = 1e-9
+"""Far below what any calibration can support, and safely within floating point."""
+
 
 class MonitorSettings(Group):
     """The running node's watch on its own coverage."""
@@ -46,7 +49,7 @@ class Settings(Group):
         default="", description="Model folder (nodes only); the shipped model if empty."
     )
     alpha: float = Field(
-        default=0.1, gt=0, lt=1, description="Share of outcomes allowed outside the region."
+        default=0.1, ge=MIN_ALPHA, lt=1, description="Share of outcomes allowed outside the region."
     )
     confidence: float = Field(
         default=0.9,

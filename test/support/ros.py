@@ -1,5 +1,7 @@
 """Real node processes, and a peer that talks to them over DDS."""
 
+import importlib.util
+import os
 import signal
 import subprocess
 import time
@@ -7,18 +9,28 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import pytest
 import rclpy
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 
 from ocular_ros.messages import cdr
+from ocular_ros.messages.gaussians import table_from
 from ocular_ros.nodes.endpoints import message_class
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.nodes.spinning import ros_context
+from support import scene
 
 PATIENCE = 120
 """Seconds; the first start of a node compiles."""
+
+# The project's own launch/ folder would pass for the `launch` package, so ask for launch_ros.
+_PREFIXES = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+_IS_BUILT = any(Path(prefix, "share/ocular_ros/launch").is_dir() for prefix in _PREFIXES)
+HAS_LAUNCH = _IS_BUILT and importlib.util.find_spec("launch_ros") is not None
+needs_launch = pytest.mark.skipif(not HAS_LAUNCH, reason="needs launch_ros and a sourced workspace")
 
 
 class Peer:
@@ -82,6 +94,61 @@ class Peer:
     def set(self, node, name, value):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
         return self.call(SetParameters, f"/{node}/set_parameters", parameters=parameters).results[0]
+
+
+class Live:
+    """A calibrator node, fed the scene one moment at a time."""
+
+    def __init__(self, peer, process):
+        self.peer, self.process = peer, process
+        self.gaussians = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
+
+    def connect(self, qos=100, **dialect):
+        moment = scene.moments()[0]
+        self.peer.offer(
+            {
+                topic: make(moment).__msgtype__
+                for topic, make in (scene.PLAIN | dialect).items()
+                if make
+            },
+            qos,
+        )
+        self.peer.until(lambda: self.peer.node.count_publishers("/ocular/gaussians"))
+        self.peer.spin(0.5)
+
+    def play(self, steps=slice(30), later=0, answered=True, **dialect):
+        """Return the row that answers each moment."""
+        rows = []
+        for moment in scene.moments()[steps]:
+            moment = moment._replace(
+                odometry=moment.odometry._replace(stamp=moment.odometry.stamp + later)
+            )
+            self.gaussians.clear()
+            for topic, make in (scene.PLAIN | dialect).items():
+                if make:
+                    self.peer.send(topic, make(moment))
+            if answered:
+                self.peer.until(
+                    lambda m=moment: any(
+                        cdr.stamp_of(g) == m.odometry.stamp + scene.STEP for g in self.gaussians
+                    ),
+                    10,
+                )
+                rows.append(table_from(self.gaussians[-1]))
+        return np.concatenate(rows) if rows else None
+
+
+@contextmanager
+def other_context(name):
+    """A node in a DDS participant of its own, as if in another process."""
+    context = rclpy.Context()
+    context.init([], initialize_logging=False)
+    node = rclpy.create_node(name, context=context)
+    try:
+        yield node
+    finally:
+        node.destroy_node()
+        context.shutdown()
 
 
 @contextmanager
