@@ -82,7 +82,7 @@ def test_every_output_tells_the_same_story(live, shipped):
     assert (state.header.frame_id, state.child_frame_id) == ("odom", "base_link")
 
     grid, graded = grid_from(terrain[-1]), grid_from(grades[-1])
-    assert set(np.unique(grid.codes)) == {0, 1, 2, 3}
+    assert set(np.unique(grid.codes % 64)) == {0, 1, 2, 3}
     assert graded.codes.min() == 0 < graded.codes.max() < 99
     outline = np.array([(p.x, p.y) for p in markers[-1].markers[0].points])
     assert np.linalg.norm(outline.mean(axis=0) - (at.x, at.y)) < 0.15

@@ -99,6 +99,16 @@ def test_a_backlog_keeps_its_order_across_topics(listener, talker, monkeypatch, 
     assert listener.numbers(len(pattern)) == list(range(len(pattern)))
 
 
+def test_a_timer_sees_what_arrived_while_the_node_was_busy(listener, talker):
+    listener.subscribe(o=Input("o", (TWIST,)))
+    listener.connect(publisher := offer(talker, "o"))
+    seen = []
+    listener.subscriptions.create_timer(0.001, lambda: seen.append(len(listener.heard)))
+    send_in_turn([publisher] * 5)
+    listener.until(lambda: len(seen) > 1)
+    assert seen == [5, 5]
+
+
 def test_both_types_on_one_topic_are_heard_in_order(listener, talker):
     listener.subscribe(c=Input("c", (TWIST, STAMPED), 100))
     plain = offer(talker, "c")

@@ -76,8 +76,9 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
             "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
             "odom": Input(settings.topics.odom, (cdr.ODOMETRY,), depth=100),
         }
-        self._inputs = Subscriptions(self, inputs, self._on_messages).inputs
-        create_steady_timer(self, model.dynamics.dt / 5, self._tick_if_due)
+        self._inputs = inputs
+        subscriptions = Subscriptions(self, inputs, self._on_messages)
+        subscriptions.create_timer(model.dynamics.dt / 5, self._tick_if_due)
         create_steady_timer(self, 1.0, self._report)
 
     def on_stop(self) -> bool:

@@ -70,17 +70,34 @@ class Subscriptions:
         self._sequence_numbers: dict[str, list[int]] = {name: [] for name in inputs}
         self._matched_at = dict.fromkeys(inputs, 0.0)
         self._held: list[tuple[int, Received]] = []
+        self._due: list[Callable[[], object]] = []
+        self._is_collecting = False
         self._second: SecondContext | None = None
         # Cyclone DDS does not record when a message arrived.
         is_cyclone = "cyclone" in get_rmw_implementation_identifier()
         self._timestamp = "source_timestamp" if is_cyclone else "received_timestamp"
-        self._timer = create_steady_timer(node, _MATCH_SECONDS, self._match)
+        self._timers = [create_steady_timer(node, _MATCH_SECONDS, self._match)]
         self._match()
 
+    def create_timer(self, period: float, callback: Callable[[], object]) -> None:
+        """A steady timer (s) that runs after any backlog is delivered, so it can judge silence.
+
+        An ordinary one runs first, and would take this node's own delay for a silent input.
+        """
+
+        def on_timer() -> None:
+            if callback not in self._due:
+                self._due.append(callback)
+            self._collect()
+
+        self._timers.append(create_steady_timer(self._node, period, on_timer))
+
     def destroy(self) -> None:
-        """Unsubscribe, and deliver nothing more."""
-        self._node.destroy_timer(self._timer)
+        """Unsubscribe, and call nothing more."""
+        for timer in self._timers:
+            self._node.destroy_timer(timer)
         self._held.clear()
+        self._due.clear()
         for name in self.inputs:
             self._subscribe(name, set())
 
@@ -135,9 +152,13 @@ class Subscriptions:
         source.received, source.received_at = source.received + 1, time.monotonic()
         if number := info.get("publication_sequence_number"):
             self._sequence_numbers[message.name].append(number)
-        if not self._held:
-            self._node.executor.create_task(self._after_turn, 0, 0)
         self._held.append((info.get(self._timestamp) or 0, message))
+        self._collect()
+
+    def _collect(self) -> None:
+        if not self._is_collecting:
+            self._is_collecting = True
+            self._node.executor.create_task(self._after_turn, -1, 0)
 
     def _after_turn(self, held_before: int, turns: int) -> None:
         """As a task, this runs once the executor has served all that its last wait found ready."""
@@ -147,9 +168,12 @@ class Subscriptions:
         deepest = max(each.depth for each in self.inputs.values())
         if len(self._held) > held_before and turns < deepest:
             self._node.executor.create_task(self._after_turn, len(self._held), turns + 1)
-        elif self._held:
-            held, self._held = self._held, []
+            return
+        held, self._held, self._is_collecting = self._held, [], False
+        if held:
             self._callback(_in_order_of_arrival(held, list(self.inputs)))
+        while self._due:
+            self._due.pop(0)()
 
 
 def _in_order_of_arrival(held: list[tuple[int, Received]], names: list[str]) -> list[Received]:
