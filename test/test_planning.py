@@ -173,6 +173,23 @@ def test_it_reverses_only_over_seen_ground_or_with_a_camera_there(
     assert min(speeds) < -0.2 if reverses else min(speeds) > -0.02
 
 
+@pytest.mark.parametrize("turning_radius", [0, 1.1])
+def test_a_base_that_will_not_turn_on_the_spot_still_comes_round(robots, turning_radius):
+    """It ignores small turns, as a skid-steer does, or it is a car. The goal is far behind it."""
+    robot, model = robots["unicycle"]
+    pilot, unseen = Pilot(model, robot.settings), _grid()._replace(codes=0 * _grid().codes)
+    pilot.set_goals([(-15, 0)])
+    position, yaw, speed, turn = 0j, 0.0, 0.0, 0.0
+    for _ in range(130 if turning_radius else 30):
+        pose = (position.real, position.imag, yaw)
+        speed, turn = pilot.drive(Odometry.planar(0, pose, (speed, 0, turn)), unseen).command
+        assert speed > -0.05
+        most = abs(speed) / turning_radius if turning_radius else 9 * (abs(turn) > 0.6)
+        turn = np.clip(turn, -most, most)
+        position, yaw = position + 0.1 * speed * np.exp(1j * yaw), yaw + 0.1 * turn
+    assert math.cos(yaw) < -0.5
+
+
 def test_the_documented_cost_of_ones_own_steers_the_plan(shipped):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/planning.md").read_text(), re.S)
     given = {"model": shipped, "settings": POINT.settings, "odometry": _moving(1), "grid": _grid()}

@@ -18,6 +18,9 @@ from ocular_ros.terrain.map import Grid
 _AIM = 0.7
 """Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
 _LOOK_AHEAD = 0.3
+_METRES_PER_RADIAN = 3.0
+"""More than a car's turning radius, so that driving round pays although it first leads away."""
+_LONGEST_REVERSE = 3.0
 _SLOWEST_SHARE = 0.25
 
 
@@ -104,7 +107,12 @@ def default_costs(settings: Settings) -> list[Cost]:
             planner.rest_speed * batch.steers,
         )
 
-    return [progress, collision, uncertainty, smoothness, stopping, blindness]
+    def heading(batch: Batch) -> Floats:
+        if not batch.steers:
+            return np.zeros(batch.actions.shape[2])
+        return _facing_away(batch.start, batch.rollouts.states, batch.scene.to_goal, camera_yaw)
+
+    return [progress, collision, uncertainty, smoothness, stopping, blindness, heading]
 
 
 def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Floats:
@@ -115,6 +123,19 @@ def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Float
     """
     share = np.maximum(ground_uncertainty**-settings.caution, _SLOWEST_SHARE)
     return np.append(settings.max_speed * share, min(settings.creep_speed, settings.max_speed))
+
+
+def _facing_away(start: Floats, states: Floats, to_goal: Field, camera_yaw: float) -> Floats:
+    """The turn left until a far goal is no longer behind the camera, in metres of progress."""
+    x, y, cos, sin = start[:4, 0]
+    step = to_goal.resolution * np.array([[0, 1, 0], [0, 0, 1]])
+    here, east, north = values_at(to_goal, x + step[0], y + step[1])
+    wanted = math.atan2(here - north, here - east) - camera_yaw
+    wanted_cos, wanted_sin = math.cos(wanted), math.sin(wanted)
+    if here < _LONGEST_REVERSE or cos * wanted_cos + sin * wanted_sin >= 0:
+        return np.zeros(states.shape[2])
+    away = -(states[:, 2] * wanted_cos + states[:, 3] * wanted_sin)
+    return np.asarray(_METRES_PER_RADIAN * np.arcsin(away.clip(0, 1)).sum(axis=0))
 
 
 @compiled

@@ -21,6 +21,8 @@ _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 _BRAKING_ROLLOUTS = 1 / 8
 _ELITE_SHARE = 0.03
 _RESERVE_STEPS = 10
+_PIVOTS = 16
+_SECONDS_TO_START_TURNING = 1.0
 
 
 class Plan(NamedTuple):
@@ -76,12 +78,16 @@ class Mppi:
             if rollouts.stepper.headingless
             else np.full(len(shares), np.inf)
         )
+        self._steers = not rollouts.stepper.headingless
+        pivots = min(_PIVOTS, settings.samples // 4) * self._steers
+        self._pivots = _pivots(settings.horizon, limits, settings.creep_speed, pivots)
         self.reset()
 
     def reset(self) -> None:
         """Forget the nominal sequence."""
         self._nominal = np.zeros((self._settings.horizon, self._limits.shape[1]))
         self._sent = self._nominal[0].copy()
+        self._seconds_not_turning = 0.0
 
     def step(self, scene: Scene) -> Plan:
         """Plan from the rollouts' present start. The first action is taken to be executed."""
@@ -113,10 +119,26 @@ class Mppi:
         offset = self._rng.integers(self._bank.shape[2] - count)
         actions = _perturb(self._nominal, self._bank, offset, count, self._limits, self._largest)
         actions[:, :, 0] = self._nominal
+        actions[:, :, 1 : 1 + self._pivots.shape[2]] = self._pivots
+        if self._steers and self._turns_only_when_rolling():
+            speed, turn = actions[:, 0], np.abs(actions[:, 1]) / np.abs(self._limits[:, 1]).max()
+            rolling = np.maximum(np.abs(speed), self._settings.creep_speed * turn)
+            speed[:] = np.clip(np.copysign(rolling, speed), *self._limits[:, 0])
         # One rollout brakes at once, so that stopping is always among the choices.
         first_braking = np.argmin(self._brake_from)
         actions[0, :, first_braking] = self._rollouts.braking_action(self._largest[0])
         return actions
+
+    def _turns_only_when_rolling(self) -> bool:
+        """Whether the base has ignored a command to turn on the spot, as a car does."""
+        if self._seconds_not_turning < _SECONDS_TO_START_TURNING:
+            source, turn = self._rollouts, abs(self._sent[1])
+            at_rest = np.abs(source.start[4:, 0]).max() < self._settings.rest_speed
+            ignored = at_rest and turn > np.abs(self._limits[:, 1]).max() / 4
+            self._seconds_not_turning = ignored * (
+                self._seconds_not_turning + source.model.dynamics.dt
+            )
+        return self._seconds_not_turning >= _SECONDS_TO_START_TURNING
 
     def score(
         self, actions: Floats, scene: Scene, brake_from: Ints | None = None
@@ -130,7 +152,7 @@ class Mppi:
             source.start,
             scene,
             speed_limits(source.ground_uncertainty, self._settings),
-            not source.stepper.headingless,
+            self._steers,
             source.model.dynamics.dt,
         )
         terms = {}
@@ -143,6 +165,16 @@ class Mppi:
                 )
             terms[name] = np.where(np.isfinite(term), term, np.inf)
         return batch.rollouts, terms
+
+
+def _pivots(steps: int, limits: Floats, speed: float, count: int) -> Floats:
+    """Sequences (H x 2 x count) that turn on the spot, left or right, and then set off.
+
+    Noise seldom finds one, since it must hold the speed at zero while it turns hard.
+    """
+    number = np.arange(count)
+    turning = np.arange(steps)[:, None] < (number // 2 + 1) * 2 * steps / max(count, 1)
+    return np.stack([~turning * min(speed, limits[1, 0]), turning * limits[number % 2, 1]], axis=1)
 
 
 def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: int) -> Floats:
