@@ -98,6 +98,13 @@ def test_standing_still_clears_no_fault_but_sound_odometry_does(name):
     assert not any(fault for time, fault in found.items() if time > 13)
 
 
+@pytest.mark.parametrize(("name", "cleared"), [("zero", True), ("zero turn", False)])
+def test_driving_straight_proves_a_twist_sound_unless_only_its_turn_rate_was_wrong(name, cleared):
+    path = _path(8, command=lambda t: (1, 0.6 * (t < 4)))
+    *_, last = _run(_struck(path, ODOMETRY_FAULTS[name][0], end=6)).values()
+    assert last == (Fault.NONE if cleared else Fault.WRONG_TWIST)
+
+
 @pytest.mark.parametrize(
     ("change", "command", "start", "kind"),
     [

@@ -22,6 +22,7 @@ from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.nodes.warm_up import warm_up
+from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
@@ -38,6 +39,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         self._model: Model | None = None
         self._inputs: Subscriptions | None = None
         self._failure = ""
+        self._newest_odometry: tuple[Odometry | None, float] = (None, 0.0)
         self._diagnostics = Diagnostics(self)
         refuse_invalid_transitions(self)
         create_steady_timer(self, 1.0, self._report)
@@ -97,9 +99,8 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
 
     def _on_messages(self, messages: list[Received]) -> None:
         """Feed the stream. Of masks that queued up, the newest wins."""
-        stream = self._feed.stream
-        if time.monotonic() - self._odometry.received_at > _ODOMETRY_TIMEOUT:
-            stream.odometry = None
+        stream, before = self._feed.stream, self._feed.stream.faults.kinds
+        self._expire_odometry()
         masks = [each for each in messages if each.name == "semantic_segmentation"]
         for message in messages:
             try:
@@ -111,8 +112,19 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
                     self._feed.push(*message)
             except Exception as error:  # The messages behind it still count.
                 self.on_exception(error)
+        self._expire_odometry()
         if stream.odometry:
             self._outputs.publish_grids(stream.odometry.stamp)
+        if stream.faults.kinds & ~before:
+            self._report()
+
+    def _expire_odometry(self) -> None:
+        """Odometry is fresh only while its stamp advances."""
+        stream, (known, advanced_at) = self._feed.stream, self._newest_odometry
+        if stream.odometry and stream.odometry is not known:
+            self._newest_odometry = (stream.odometry, time.monotonic())
+        elif time.monotonic() - advanced_at > _ODOMETRY_TIMEOUT:
+            stream.expire_odometry()
 
     def _report(self) -> None:
         if self._inputs:
@@ -144,7 +156,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         inputs |= {
             name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()
         }
-        self._odometry, self._health = inputs["odom"], Health(calibrator, self._feed, inputs)
+        self._health = Health(calibrator, self._feed, inputs)
         self._inputs = Subscriptions(self, inputs, self._on_messages)
         self.get_logger().info(
             f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves"

@@ -1,5 +1,6 @@
 """The `ocular_planner` node. It knows the world only through its topics and the model folder."""
 
+import math
 import time
 from typing import Any
 
@@ -12,7 +13,7 @@ from ocular_ros.ellipses import ellipse
 from ocular_ros.errors import OcularError
 from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
-from ocular_ros.messages.gaussians import table_from
+from ocular_ros.messages.gaussians import gaussian_fields, table_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.interface import PLANNER_GOALS, PLANNER_OUTPUTS
 from ocular_ros.messages.motion import (
@@ -30,18 +31,16 @@ from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.planning.pilot import Decision, Pilot, warm_up
-from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.planning.supervisor import LONGEST_STOP, CalibratorState
 from ocular_ros.settings import Settings
-from ocular_ros.status import Status
-from ocular_ros.stream.odometry import Break, OdometryHistory
-from ocular_ros.terrain.map import Grid
+from ocular_ros.status import Fault, Status
 
-_LONGEST_STOP_SECONDS = 15.0
+_OTHER_MODEL = "the calibrator runs another model: give both nodes the same `model`"
 _OTHER_GROUPS = ("monitor", "camera", "simulator", "autostart", "command_timeout")
 
 
 class PlannerNode(Stoppable, Node):  # type: ignore[misc]
-    """Plans at each `dt` of odometry time, and commands nothing until it has had a goal."""
+    """Plans at each `dt` of odometry time. Without a goal it only stops its own motion."""
 
     def __init__(self) -> None:
         super().__init__("ocular_planner", automatically_declare_parameters_from_overrides=True)
@@ -49,24 +48,17 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         model = load(model_folder(settings.model))
         warm_up(model, settings)
         self._pilot, self._dynamics = Pilot(model, settings), model.dynamics
-        self._step = model.dynamics.step
         command = model.dynamics.command_input
         command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
         self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)
         publishers = create_publishers(self, PLANNER_OUTPUTS)
         self._plans, self._tubes = publishers["~/plan"], publishers["~/tube"]
         self._diagnostics = Diagnostics(self)
-        self._history = OdometryHistory(self._step)
-        self._odometry: Odometry | None = None
-        self._grid: Grid | None = None
-        self._live: Any = None
         self._frames = ("odom", "base_link")
         self._waiting_goal: Any = None
         self._problems: dict[str, str] = {}
-        self._decision = Decision(np.zeros(2), "idle", "waiting for a goal")
-        self._engaged = False
-        self._stopping, self._stop_by = "", 0.0
-        self._ticked_at, self._ticked_stamp = 0.0, -SECOND
+        self._decision = Decision(None, "idle", "waiting for a goal")
+        self._exit_by = math.inf
         inputs = {
             **{
                 name: Input(name, (each.typename,), takes_latched=True)
@@ -79,18 +71,19 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         self._inputs = inputs
         subscriptions = Subscriptions(self, inputs, self._on_messages)
         subscriptions.create_timer(model.dynamics.dt / 5, self._tick_if_due)
+        self._pilot.supervisor.topics = {name: each.topic for name, each in inputs.items()}
         create_steady_timer(self, 1.0, self._report)
 
     def on_stop(self) -> bool:
         """Brake to rest, and end on a zero command: a base may hold the last one for ever."""
-        if not self._engaged:
-            return True
-        if not self._stopping:
-            self._stopping = "shutting down"
-            self._stop_by = time.monotonic() + _LONGEST_STOP_SECONDS
-        if self._decision.command.any() and time.monotonic() < self._stop_by:
-            return False
-        self._send(np.zeros(2))
+        supervisor, now = self._pilot.supervisor, time.monotonic()
+        supervisor.objections["stopping"] = "shutting down"
+        self._waiting_goal, self._exit_by = None, min(self._exit_by, now + LONGEST_STOP)
+        self._pilot.set_goals([])
+        if supervisor.engaged:
+            if now < self._exit_by:
+                return False
+            self._send(np.zeros(2))
         self._commands.wait_for_all_acked(Duration(seconds=1))
         return True
 
@@ -98,7 +91,7 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         """Drop the goals, so that the next ticks brake. This one's command is lost: send zero."""
         self._problems["goal"] = self._diagnostics.note_exception(error)
         self._pilot.set_goals([])
-        if self._engaged and self._decision.command.any():
+        if self._pilot.supervisor.engaged:
             self._send(np.zeros(2))
 
     def _on_messages(self, messages: list[Received]) -> None:
@@ -110,83 +103,52 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
                 self._problems[name] = f"{name}: {error}"
         self._tick_if_due()
 
-    def _tick_if_due(self) -> None:
-        """Tick if odometry has advanced a step or has gone silent."""
-        odometry = None if self._is_silent("odom") else self._odometry
-        if odometry and abs(odometry.stamp - self._ticked_stamp) >= 0.95 * self._step:
-            self._ticked_stamp = odometry.stamp
-            self._tick(odometry)
-        elif not odometry and time.monotonic() - self._ticked_at >= 0.9 * self._dynamics.dt:
-            self._tick(None)
-
     def _take(self, name: str, typename: str, raw: bytes) -> None:
-        message = cdr.decode(raw, typename)
+        message, supervisor = cdr.decode(raw, typename), self._pilot.supervisor
         if name == "odom":
             self._frames = frames_of(message)
-            self._take_odometry(odometry_from(message))
+            supervisor.add_odometry(odometry_from(message), time.monotonic())
         elif name == "terrain":
-            self._grid = grid_from(message)
+            supervisor.add_grid(grid_from(message), time.monotonic())
         elif name == "gaussians":
-            self._take_calibration(table_from(message))
+            self._take_row(cdr.stamp_of(message), table_from(message))
         else:
             self._waiting_goal = message
 
-    def _take_odometry(self, reading: Odometry) -> None:
-        if not reading.is_finite:
-            self._odometry = None
-        elif not self._history.is_repeat(reading):
-            self._odometry = reading
-            if self._history.add(reading) in (Break.CLOCK_JUMP, Break.TELEPORT):
-                self._grid = None
-
-    def _take_calibration(self, table: Any) -> None:
-        self._live, model = None, self._pilot.rollouts.model
+    def _take_row(self, stamp: int, table: Any) -> None:
+        model, supervisor = self._pilot.rollouts.model, self._pilot.supervisor
+        supervisor.objections["model"] = _OTHER_MODEL
         if (
             len(table) != 1
-            or "model_id" not in table.dtype.names
+            or table.dtype.names != gaussian_fields(model)
             or table["model_id"][0] != model.fingerprint
         ):
-            raise OcularError("the calibrator runs another model: give both nodes the same `model`")
-        levels = float(table["alpha"][0]), float(table["confidence"][0])
+            return
+        row = table[0]
+        levels = float(row["alpha"]), float(row["confidence"])
         if levels != (model.settings.alpha, model.settings.confidence):
             self._pilot.use(model.at(*levels))
-        self._live = table[0]
+        status, fault = Status(int(row["status"])), Fault(int(row["fault"]))
+        state = CalibratorState(stamp, status, fault, float(row["widening"]))
+        supervisor.add_calibrator_state(state, time.monotonic())
+        del supervisor.objections["model"]
 
-    def _is_silent(self, name: str) -> bool:
-        timeout = max(self._settings.planner.input_timeout, 3 * self._dynamics.dt)
-        return time.monotonic() - self._inputs[name].received_at > timeout
-
-    def _reason_to_brake(self, odometry: Odometry | None) -> str:
-        if self._stopping:
-            return self._stopping
-        if odometry is None:
-            return f"{self._inputs['odom'].topic} is silent or not finite"
-        for name, value in (("gaussians", self._live), ("terrain", self._grid)):
-            if value is None or self._is_silent(name):
-                return (
-                    self._problems.get(name)
-                    or f"the calibrator is silent on {self._inputs[name].topic}"
-                )
-        return (
-            "the calibrator's images are stale"
-            if self._live["status"] == Status.STALE_IMAGES
-            else ""
-        )
-
-    def _tick(self, odometry: Odometry | None) -> None:
-        elapsed, self._ticked_at = time.monotonic() - self._ticked_at, time.monotonic()
-        before, steps = self._decision, min(round(elapsed / self._dynamics.dt), 100)
+    def _tick_if_due(self) -> None:
+        supervisor, now, before = self._pilot.supervisor, time.monotonic(), self._decision
+        if not supervisor.is_due(now):
+            return
+        odometry, rows = supervisor.fresh_odometry(now), self._inputs["gaussians"]
         if odometry and self._waiting_goal:
             self._accept_goal()
-        if (reason := self._reason_to_brake(odometry)) or not (odometry and self._grid):
-            self._decision = self._pilot.brake(reason, odometry, self._grid, steps)
-        else:
-            self._decision = self._pilot.drive(odometry, self._grid, float(self._live["widening"]))
-        self._engaged |= self._decision.plan is not None
-        # One zero is enough; more would fight whoever else commands the base.
-        if self._engaged and (self._decision.command.any() or before.command.any()):
-            self._send(self._decision.command)
-        self._show_plan()
+        supervisor.objections.pop("calibrators", None)
+        if (count := rows.publishers) > 1:
+            supervisor.objections["calibrators"] = f"{count} calibrators publish on {rows.topic}"
+        self._decision = self._pilot.tick(now)
+        # Controllers drop a command whose stamp is old, and take zero to mean now.
+        stamp = odometry.stamp if odometry else 0
+        if self._decision.command is not None:
+            self._send(self._decision.command, stamp)
+        self._show_plan(stamp)
         if self._decision[1:3] != before[1:3]:
             self._report()
 
@@ -198,18 +160,16 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         except OcularError as error:
             self._problems["goal"] = str(error)
 
-    def _send(self, command: Floats) -> None:
-        # Controllers drop a command whose stamp is old, and take zero to mean now.
-        stamp = self._odometry.stamp if self._odometry and not self._is_silent("odom") else 0
+    def _send(self, command: Floats, stamp: int = 0) -> None:
         header = (
             cdr.build_header(stamp, self._frames[1]) if self._settings.planner.stamped else None
         )
         self._commands.publish(cdr.encode(build_command(command, self._dynamics, header)))
 
-    def _show_plan(self) -> None:
+    def _show_plan(self, stamp: int) -> None:
         if (plan := self._decision.plan) is None:
             return
-        poses, stamp, frame = plan.poses, self._ticked_stamp, self._frames[0]
+        poses, frame = plan.poses, self._frames[0]
         if self._plans.get_subscription_count():
             self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
         if self._tubes.get_subscription_count():
@@ -221,7 +181,7 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
 
     def _report(self) -> None:
         _, state, reason, _ = self._decision
-        problems = [each for each in self._problems.values() if each != reason]
+        problems = list(self._problems.values())
         level = WARN if problems or state in ("braking", "stalled") else OK
         message = "; ".join([f"{state}: {reason}" if reason else state, *problems])
         self._diagnostics.publish(
@@ -241,4 +201,6 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
             )
         pilot = Pilot(model, settings)
         pilot.take_over_from(self._pilot)
-        self._pilot, self._settings, self._live = pilot, settings, None
+        if model.fingerprint != self._pilot.rollouts.model.fingerprint:
+            pilot.supervisor.objections["model"] = _OTHER_MODEL  # Until a row shows otherwise.
+        self._pilot, self._settings = pilot, settings

@@ -1,4 +1,4 @@
-"""Everything the planner node decides, without ROS: goals, when to plan, and when to brake."""
+"""Everything the planner node decides, without ROS: goals and plans, under a supervisor."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
+from ocular_ros.planning.braking import Brakes
 from ocular_ros.planning.costs import Cost, Scene, default_costs
 from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
 from ocular_ros.planning.mppi import Mppi, Plan
 from ocular_ros.planning.rollouts import CalibratedRollouts
+from ocular_ros.planning.supervisor import Supervisor
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.classes import class_flags, obstacle_codes
@@ -28,8 +30,8 @@ _PROGRESS_METRES = 0.15
 class Decision(NamedTuple):
     """One command, and why."""
 
-    command: Floats
-    """m, in the body frame; always finite and within the limits."""
+    command: Floats | None
+    """m, in the body frame; always finite and within the limits. None: send nothing."""
     state: str
     """`idle`, `driving`, `stalled`, `braking` or `arrived`."""
     reason: str = ""
@@ -37,7 +39,7 @@ class Decision(NamedTuple):
 
 
 class Pilot:
-    """Call `drive` once every `dt` with fresh inputs, and `brake` once every `dt` without them."""
+    """Give `supervisor` the inputs, and call `tick` whenever it says that one is due."""
 
     def __init__(
         self,
@@ -60,10 +62,8 @@ class Pilot:
         self.mppi = Mppi(self.rollouts, self._limits, planner, costs, seed)
         self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
         self._route: Floats | None = None
-        self._last_action: Floats = np.zeros(2)
         self._state_at_rest = "idle"
-        self._nowhere = Grid(np.zeros((8, 8), np.uint8), (0.0, 0.0), settings.map.resolution)
-        self.rollouts.update(self._nowhere, Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
+        self.supervisor = Supervisor(Brakes(self.rollouts, self._limits, settings), planner)
         self.set_goals([])
 
     def use(self, model: Model) -> None:
@@ -71,9 +71,10 @@ class Pilot:
         self.rollouts.use(model)
 
     def take_over_from(self, other: "Pilot") -> None:
-        """Go on with the goals of `other`, and from where it would dead-reckon."""
+        """Go on with the goals of `other`, and with all that its supervisor knows."""
         self.set_goals(other.goals)
-        self.rollouts.start, self._last_action = other.rollouts.start, other._last_action
+        other.supervisor.brakes, other.supervisor.settings = self.supervisor.brakes, self._settings
+        self.supervisor = other.supervisor
 
     def set_goals(self, goals: Sequence[Point]) -> None:
         """Replace the goals (x, y in `odom`). The robot passes each and stops at the last."""
@@ -87,13 +88,27 @@ class Pilot:
                 self.goals.append(goal)
         self._state_at_rest = "idle"
         self._begin_leg()
+        if self.goals:
+            self.supervisor.retry()
+
+    def tick(self, now: float) -> Decision:
+        """Drive if the supervisor allows it, and else stop. `now` is on its clock (s)."""
+        supervisor = self.supervisor
+        if isinstance(inputs := supervisor.check(now), str):
+            self.mppi.reset()
+            decision = Decision(None, "braking", inputs)
+        else:
+            decision = self.drive(*inputs)
+        if decision.plan and decision.command is not None:
+            return decision._replace(command=supervisor.permit(decision.command))
+        return decision._replace(command=supervisor.stop(stay=bool(self.goals)))
 
     def drive(self, odometry: Odometry, grid: Grid, widening: float = 1.0) -> Decision:
-        """Plan from `odometry` over `grid`, with the calibrator's live `widening`."""
+        """Plan from `odometry` over `grid`, with the calibrator's live `widening`, unchecked."""
         self.rollouts.update(grid, odometry, widening, self._route)
         self._pass_goals(odometry)
         if not self.goals:
-            return Decision(self._braking_command(), self._state_at_rest)
+            return Decision(self.supervisor.brakes.command(odometry, grid), self._state_at_rest)
         scene = self.scene(grid)
         plan = self.mppi.step(scene)
         command = self.rollouts.to_body(plan.actions[0])
@@ -101,32 +116,13 @@ class Pilot:
             reason = "no rollout is feasible"
             if plan.limiting_cost != "collision":
                 reason += f": the {plan.limiting_cost} cost is not finite"
-            return Decision(self._braking_command(), "braking", reason)
+            return Decision(self.supervisor.brakes.command(odometry, grid), "braking", reason)
         self._route = plan.poses
-        self._last_action, command = plan.actions[0], np.clip(command, *self._limits)
+        command = np.clip(command, *self._limits)
         if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
             reason = f"held back by the {plan.limiting_cost} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
-
-    def brake(
-        self, reason: str, odometry: Odometry | None, grid: Grid | None, steps: int = 1
-    ) -> Decision:
-        """Slow down: by `odometry`, or by dead reckoning over the `steps` since the last call."""
-        if odometry:
-            self.rollouts.update(grid or self._nowhere, odometry)
-        for _ in range(0 if odometry else steps):
-            moved, _ = self.rollouts.step(self.rollouts.start.T, self._last_action[None])
-            self.rollouts.start = np.ascontiguousarray(moved.T)
-        self.mppi.reset()
-        return Decision(self._braking_command(), "braking", reason)
-
-    def _braking_command(self) -> Floats:
-        action = self.rollouts.braking_action(self._limits[1].min())
-        if math.hypot(*self.rollouts.start[4:6, 0]) < self._settings.rest_speed / 2:
-            action[:] = 0
-        self._last_action = action
-        return np.asarray(np.clip(np.nan_to_num(self.rollouts.to_body(action)), *self._limits))
 
     def _pass_goals(self, odometry: Odometry) -> None:
         settings, here = self._settings, odometry.position[:2]
@@ -181,7 +177,8 @@ def warm_up(model: Model, settings: Settings) -> None:
     pilot.drive(
         at_rest, Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
     )
-    pilot.brake("", None, None)
+    brakes, moving = pilot.supervisor.brakes, at_rest._replace(twist=(1.0, 0.0, 0.0))
+    brakes.advance(moving, None, brakes.command(moving, None), model.dynamics.dt)
 
 
 def _command_limits(model: Model, settings: Settings) -> Floats:

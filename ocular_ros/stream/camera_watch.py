@@ -15,7 +15,9 @@ from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import UNKNOWN
 from ocular_ros.terrain.map import GROUND_BAND
 
-_MOVED_METRES, _TURNED_RADIANS = 0.08, 0.03
+_MOVED_METRES, _TURNED_RADIANS = 0.08, 0.02
+_DRIFT_METRES = 3.0
+"""Over a longer way, the drift of odometry could pass for a turn."""
 _LONGEST_REPEAT = SECOND * 2 // 5
 """A source may send an image again until its next one is ready."""
 _MOST_POINTS = 4000
@@ -40,7 +42,9 @@ class _Repeat:
     samples: Array
     pose: Odometry
     """Where it was last known to be right."""
-    wrong_since: int | None = None
+    stamp: int
+    """When it was last sent."""
+    wrong_for: int = 0
 
 
 class CameraWatch:
@@ -53,7 +57,7 @@ class CameraWatch:
     def restart(self, pose: Odometry) -> None:
         """Measure motion from `pose`, since odometry has jumped."""
         for repeat in self._repeats.values():
-            repeat.pose, repeat.wrong_since = pose, None
+            repeat.pose, repeat.stamp = pose, pose.stamp
 
     def is_outdated(self, view: View, pose: Odometry) -> bool:
         """Whether `view` repeats an image that the motion to `pose` must have changed."""
@@ -61,24 +65,24 @@ class CameraWatch:
         for name, samples in (("depth", view.depths), ("mask", view.codes)):
             check, repeat = f"{name} frozen", self._repeats.get(name)
             if repeat is None or samples.tobytes() != repeat.samples.tobytes():
-                self._repeats[name] = _Repeat(samples, pose)
+                self._repeats[name] = _Repeat(samples, pose, pose.stamp)
                 self._faults.report(check, None, certain=True)
                 continue
+            interval, repeat.stamp = pose.stamp - repeat.stamp, pose.stamp
             if check not in self._faults.active:
                 way, turn = _motion(repeat.pose, pose)
                 if abs(way) < _MOVED_METRES and abs(turn) < _TURNED_RADIANS:
-                    repeat.wrong_since = None
+                    repeat.wrong_for = 0
                     continue
                 could_repeat = _depth_could_repeat if name == "depth" else _mask_could_repeat
                 if could_repeat(view, way, turn):
-                    repeat.wrong_since = None
-                    if abs(way) > 1:  # Or the drift of odometry would pass for a turn.
-                        repeat.pose = pose
+                    if abs(way) > _DRIFT_METRES:
+                        repeat.pose, repeat.wrong_for = pose, 0
                     continue
             outdated = True
-            if repeat.wrong_since is None:
-                repeat.wrong_since = pose.stamp
-            if pose.stamp - repeat.wrong_since >= _LONGEST_REPEAT:
+            # The first wrong frame proves nothing about the time before it.
+            repeat.wrong_for += interval if repeat.wrong_for else 1
+            if repeat.wrong_for > _LONGEST_REPEAT:
                 problem = (
                     f"the {name}'s Image.data is frozen under new stamps while the robot moves: "
                     "its source has hung"

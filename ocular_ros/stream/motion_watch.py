@@ -10,6 +10,7 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.status import Fault
 from ocular_ros.stream.checks import check_response, check_twist_frame
 from ocular_ros.stream.faults import Faults
 
@@ -23,7 +24,7 @@ _VERDICTS_IN_A_ROW = 3
 _LONGEST_START = 1.2
 """Seconds that a base may take to answer a command at all."""
 _LONGEST_STANDSTILL = 0.4
-"""Seconds' worth of messages that may bear one stamp."""
+"""Seconds for which a source may send the same message again."""
 
 
 class _Sample(NamedTuple):
@@ -66,9 +67,10 @@ class MotionWatch:
         self._command: tuple[int, Floats] = (0, self._no_action)
         self._newest: Odometry | None = None
         self.last_live: Odometry | None = None
-        """The newest reading whose values were not held over from the one before."""
+        """The newest reading whose pose was not held over from the one before."""
         self._repeats = 0
         self._message_period: float | None = None
+        self._stamp_period = 0.0
         self._holds = {"position": _Hold(), "orientation": _Hold()}
         self._commanded_for = 0.0
         self._twist_changes: deque[int] = deque(maxlen=4)
@@ -76,6 +78,20 @@ class MotionWatch:
         self._sampled = 0
         self._runs = [0, 0, 0]
         """For each axis: the verdicts in a row for the twist, or if negative against it."""
+
+    @property
+    def pose_is_frozen(self) -> bool:
+        """Whether the robot may be somewhere else than its unchanging pose says."""
+        found = "odom at rest" in self._faults.active or Fault.FROZEN_ODOMETRY in self._faults.kinds
+        return found or self._stopped_dead
+
+    @property
+    def _stopped_dead(self) -> bool:
+        """Whether a fast robot has just come to rest without going any farther."""
+        live, newest = self.last_live, self._newest
+        if live is None or newest is None or not 0 < newest.stamp - live.stamp < SECOND:
+            return False
+        return not any(newest.twist) and math.hypot(*live.twist[:2]) > 0.5
 
     def add_command(self, action: Floats) -> None:
         """Note a finite command."""
@@ -90,11 +106,15 @@ class MotionWatch:
         self._repeats += 1
         period = min(self._message_period or 0.01, _LONGEST_STANDSTILL / 3)
         if stands_still := self._repeats * period >= _LONGEST_STANDSTILL:
-            self.report_standstill()
+            self._report_standstill()
         return stands_still
 
-    def report_standstill(self) -> None:
-        """Record that odometry arrives, but that its time does not advance."""
+    def add_timeout(self) -> None:
+        """Note that a clock finds the next stamp overdue, which needs no counting of repeats."""
+        if self._repeats * (self._message_period or 1.0) > self._stamp_period:
+            self._report_standstill()
+
+    def _report_standstill(self) -> None:
         self._faults.report(
             "odom stamp",
             "Odometry.header.stamp stands still while messages keep coming: their source has "
@@ -112,6 +132,7 @@ class MotionWatch:
         else:
             seconds = 0.0 if broken else (reading.stamp - before.stamp) / SECOND
             if seconds:
+                self._stamp_period = seconds
                 period, usual = seconds / (repeats + 1), self._message_period
                 self._message_period = period if usual is None else usual + 0.2 * (period - usual)
             self._watch_values(before, reading, seconds)
@@ -153,22 +174,29 @@ class MotionWatch:
         if reading.twist != before.twist:
             self._twist_changes.append(reading.stamp)
             self._faults.report("twist frozen", None, certain=True)
+        held = any(hold.seconds for hold in self._holds.values())
+        if not held and reading.planar_pose != before.planar_pose:
+            self.last_live = reading
         if reading[1:] != before[1:]:
             self._commanded_for = 0.0
             self._faults.report("odom at rest", None, certain=True)
-            if not any(hold.seconds for hold in self._holds.values()):
-                self.last_live = reading
-        elif math.hypot(*self._action_at(reading.stamp).tolist()) <= _CLEAR_MOTION:
-            self._commanded_for = max(self._commanded_for - seconds, 0.0)
-        elif not any(hold.seconds for hold in self._holds.values()):
-            self._commanded_for = min(self._commanded_for + seconds, _LONGEST_START)
-            if self._commanded_for >= _LONGEST_START:
-                problem = (
-                    f"the commands on {self._topic} do not move the robot, or its odometry is "
-                    "frozen: no value in Odometry changes. Release any stop, and point "
-                    f"topics.{self._topic} at the command that reaches the base"
-                )
-                self._faults.report("odom at rest", problem, certain=True)
+        elif not held:
+            self._watch_rest(reading.stamp, seconds)
+
+    def _watch_rest(self, stamp: int, seconds: float) -> None:
+        """Odometry that froze at rest denies nothing but the commands."""
+        if math.hypot(*self._action_at(stamp).tolist()) <= _CLEAR_MOTION:
+            self._commanded_for = max(min(self._commanded_for, _LONGEST_START) - seconds, 0.0)
+            return
+        self._commanded_for += seconds
+        patience = _LONGEST_STANDSTILL if self._stopped_dead else _LONGEST_START
+        if self._commanded_for >= patience - 1e-3:
+            problem = (
+                f"the commands on {self._topic} do not move the robot, or its odometry is "
+                "frozen: no value in Odometry changes. Release any stop, and point "
+                f"topics.{self._topic} at the command that reaches the base"
+            )
+            self._faults.report("odom at rest", problem, certain=True)
 
     def _sample(self, reading: Odometry) -> None:
         before = self._samples[-1].odometry
@@ -206,8 +234,9 @@ class MotionWatch:
             and samples[-len(short) - 1].odometry.twist[axis] / speed > 0.6
             and short[-1].moved[axis] / short[-1].seconds / speed > 0.6
         )
-        if sudden or any(speed := _denied_speed(axis, window) for window in longer):
-            opposed = samples[-1].odometry.twist[axis] / speed < -0.25
+        denied = short if sudden else next((w for w in longer if _denied_speed(axis, w)), None)
+        if denied:
+            opposed = _share_shown(axis, denied) < -0.25
             problem = (
                 f"Odometry.twist {'has the wrong sign' if opposed else 'is zero'} in "
                 f"{_FIELDS[axis]} while Odometry.pose moves: fix its source, or point topics.odom "
@@ -219,7 +248,10 @@ class MotionWatch:
         else:
             problem, self._runs[axis] = None, 0
         if sudden or abs(self._runs[axis]) >= _VERDICTS_IN_A_ROW:
-            self._faults.report(check, problem, certain=True)
+            # A source that has mended one field need not be driven along each of the others.
+            mended = not problem and check in self._faults.active
+            for field in _FIELDS if mended else (_FIELDS[axis],):
+                self._faults.report(f"twist {field}", problem, certain=True)
 
     def _check_frozen_twist(self, window: Sequence[_Sample]) -> None:
         """A twist that used to change all the time has stopped, and the pose has parted from it."""
@@ -260,10 +292,15 @@ def _denied_speed(axis: int, window: Sequence[_Sample]) -> float:
 def _agrees(axis: int, window: Sequence[_Sample]) -> bool:
     """Whether the pose moves one way over `window`, and the twist shows most of that."""
     steps = [each.moved[axis] for each in window]
-    if abs(moved := sum(steps)) < _CLEAR_MOTION / 3:
-        return False
-    told = sum(each.odometry.twist[axis] * each.seconds for each in window)
-    return told / moved > 0.5 and abs(moved) > 0.8 * sum(map(abs, steps))
+    moved = abs(sum(steps))
+    one_way = moved > max(_CLEAR_MOTION / 3, 0.8 * sum(map(abs, steps)))
+    return one_way and _share_shown(axis, window) > 0.5
+
+
+def _share_shown(axis: int, window: Sequence[_Sample]) -> float:
+    """The twist's integral over the pose's motion."""
+    shown = sum(each.odometry.twist[axis] * each.seconds for each in window)
+    return shown / sum(each.moved[axis] for each in window)
 
 
 def _is_steady(steps: Sequence[float]) -> bool:

@@ -98,6 +98,11 @@ class Stream:
         if reading.stamp >= self._next_held_tick:
             self._tick_held_command(reading)
 
+    def expire_odometry(self) -> None:
+        """Predict nothing until a new stamp comes: by the caller's clock, it is overdue."""
+        self.odometry = None
+        self._watch.add_timeout()
+
     def add_command(self, action: Floats) -> None:
         """Predict the outcome of `action` (m) from the newest odometry."""
         finite = math.hypot(*action.tolist()) < LARGEST_VALUE
@@ -186,9 +191,8 @@ class Stream:
         if self.pairer.masks and (newest := self._history.newest):
             for frame in self.pairer.ready(newest.stamp):
                 pose = self._history.at(frame.depth.stamp)
-                if pose is None or Fault.FROZEN_ODOMETRY in self.faults.kinds:
-                    continue
-                if self.mapper.project(frame, pose):
+                # At a frozen pose the frame would land in the wrong place, but the camera is live.
+                if pose and (self._watch.pose_is_frozen or self.mapper.project(frame, pose)):
                     self._mapped_at = pose.stamp
 
     def _restart(self, cause: Break, reading: Odometry) -> None:

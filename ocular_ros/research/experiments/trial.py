@@ -10,6 +10,8 @@ from ocular_ros.calibrator import Calibrator
 from ocular_ros.model.model import Model
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.planning.pilot import Pilot
+from ocular_ros.planning.supervisor import CalibratorState, Supervisor
+from ocular_ros.readings import SECOND
 from ocular_ros.research.experiments.tube_audit import TubeAuditor
 from ocular_ros.research.sim.referee import Referee
 from ocular_ros.research.sim.simulator import Robot, Simulator
@@ -29,6 +31,16 @@ class Trial(NamedTuple):
     """Horizon steps x 2: how many tubes held the robot, out of how many."""
 
 
+def relay(calibrator: Calibrator, supervisor: Supervisor, now: float) -> None:
+    """Tell `supervisor` what the calibrator node would publish, if anything."""
+    stream = calibrator.stream
+    if stream.odometry:
+        stamp, widening = stream.odometry.stamp, calibrator.monitor.widening
+        state = CalibratorState(stamp, stream.status_at(stamp), stream.faults.kinds, widening)
+        supervisor.add_calibrator_state(state, now)
+        supervisor.add_grid(stream.mapper.terrain.grid, now)
+
+
 def run_trial(
     world: World,
     robot: Robot,
@@ -46,13 +58,18 @@ def run_trial(
         calibrator.use(calibrator.model, monitored=False)
     pilot = Pilot(model, settings, seed, may_shrink=as_in_paper)
     pilot.set_goals(world.goals)
-    referee, stream = Referee(world), calibrator.stream
-    on_the_way: deque[Floats] = deque([np.zeros(2)] * delay_steps)
+    referee, stream, supervisor = Referee(world), calibrator.stream, pilot.supervisor
+    held: Floats = np.zeros(2)
+    on_the_way = deque([held] * delay_steps)
     auditor = TubeAuditor(calibrator.model)
     while not referee.outcome:
         simulator.observe(stream)
-        grid, widening = stream.mapper.terrain.grid, calibrator.monitor.widening
-        on_the_way.append(pilot.drive(simulator.odometry, grid, widening).command)
+        now, grid = simulator.stamp / SECOND, stream.mapper.terrain.grid
+        supervisor.add_odometry(simulator.odometry, now)
+        relay(calibrator, supervisor, now)
+        sent = pilot.tick(now).command
+        held = held if sent is None else sent
+        on_the_way.append(held)
         command = on_the_way.popleft()
         stream.add_command(command)
         if audit_tube:
