@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from ocular_ros.installed import model_folder
 from ocular_ros.model.folder import load
+from ocular_ros.settings.file import save_settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -35,3 +36,22 @@ def shipped():
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def peer():
+    """A ROS node to test from, with the scene's settings in robot.yaml."""
+    from support import scene
+    from support.ros import peer_session
+
+    save_settings(scene.settings(), Path("robot.yaml"))
+    with peer_session() as each:
+        yield each
+
+
+@pytest.fixture
+def live(peer):
+    from support.ros import Live, node_process
+
+    with node_process("calibrator", "--params-file", "robot.yaml") as process:
+        yield Live(peer, process)

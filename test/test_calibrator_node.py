@@ -20,24 +20,10 @@ from ocular_ros.messages.grids import grid_from
 from ocular_ros.model.folder import save
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
-from ocular_ros.settings.file import save_settings
 from ocular_ros.status import Status
 from support import scene, wire
 from support.cli import ROOT
-from support.ros import Live, node_process, peer_session
-
-
-@pytest.fixture
-def peer():
-    save_settings(scene.settings(), Path("robot.yaml"))
-    with peer_session() as each:
-        yield each
-
-
-@pytest.fixture
-def live(peer):
-    with node_process("calibrator", "--params-file", "robot.yaml") as process:
-        yield Live(peer, process)
+from support.ros import Live, node_process
 
 
 def test_every_output_tells_the_same_story(live, shipped):

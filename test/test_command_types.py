@@ -14,7 +14,7 @@ from ocular_ros.messages.gaussians import columns_of, table_from
 from ocular_ros.settings.file import save_settings
 from support import scene
 from support.cli import ocular
-from support.ros import node_process, peer_session
+from support.ros import node_process
 
 
 def alternating(moment):
@@ -35,10 +35,9 @@ def test_a_bag_gives_the_commands_of_both_types_and_skips_a_foreign_one(storage)
     assert "AccelStamped" in ocular("inspect", "mixed", "--config", "robot.yaml").out
 
 
-def test_replayed_to_a_node_both_types_are_answered():
+def test_replayed_to_a_node_both_types_are_answered(peer):
     write_bag(Path("mixed"), scene.messages(cmd_accel=alternating))
-    save_settings(scene.settings(), Path("robot.yaml"))
-    with peer_session() as peer, node_process("calibrator", "--params-file", "robot.yaml"):
+    with node_process("calibrator", "--params-file", "robot.yaml"):
         heard = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
         peer.until(lambda: "ocular: coverage" in peer.diagnostics)
         player = subprocess.Popen(

@@ -15,24 +15,10 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import encode_table
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
-from ocular_ros.settings.file import save_settings
 from ocular_ros.settings.reference import setting_fields
 from support import scene
 from support.cli import SIMULATOR_SETTINGS
 from support.ros import Live, node_process, peer_session
-
-
-@pytest.fixture
-def peer():
-    save_settings(scene.settings(), Path("robot.yaml"))
-    with peer_session() as each:
-        yield each
-
-
-@pytest.fixture
-def live(peer):
-    with node_process("calibrator", "--params-file", "robot.yaml") as process:
-        yield Live(peer, process)
 
 
 def change(peer, **transition):
