@@ -9,6 +9,15 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from ocular_ros.messages.interface import Topic
 
+try:
+    from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks
+
+# Each default handler of QoS events slows every wait of the executor. Our subscriptions match their
+# publishers, and a subscriber that does not match ours is warned by its own node.
+NO_PUBLISHER_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
+NO_SUBSCRIPTION_EVENTS = SubscriptionEventCallbacks(use_default_callbacks=False)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -24,6 +33,11 @@ def message_class(typename: str) -> Any:
 def create_publishers(node: Node, topics: Mapping[str, Topic]) -> dict[str, Any]:
     """A publisher for each of `topics`."""
     return {
-        name: node.create_publisher(message_class(typename), name, LATCHED if latched else 10)
+        name: node.create_publisher(
+            message_class(typename),
+            name,
+            LATCHED if latched else 10,
+            event_callbacks=NO_PUBLISHER_EVENTS,
+        )
         for name, (typename, _, latched) in topics.items()
     }

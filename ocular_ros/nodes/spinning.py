@@ -21,7 +21,7 @@ from ocular_ros.nodes.dds import profile_environment
 from ocular_ros.nodes.signals import launcher_has_gone, on_stop_signals
 from ocular_ros.settings.ros_parameters import check_readable_by_ros
 
-_STOP_CHECK_SECONDS = 0.1
+_STOP_CHECK_SECONDS = 0.5
 
 
 class Stoppable:

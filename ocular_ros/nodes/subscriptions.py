@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from ocular_ros.nodes.endpoints import message_class
+from ocular_ros.nodes.endpoints import NO_SUBSCRIPTION_EVENTS, message_class
 from ocular_ros.nodes.matching import Match, match_publishers
 from ocular_ros.nodes.second_context import SecondContext, has_other_type
 from ocular_ros.nodes.spinning import create_steady_timer
@@ -145,7 +145,9 @@ class Subscriptions:
             owner = self._second.node
         callback = with_info if HAS_MESSAGE_INFO else lambda raw: with_info(raw, {})
         qos = match.qos(self.inputs[name].depth)
-        return owner, owner.create_subscription(kind, match.topic, callback, qos, raw=True)
+        return owner, owner.create_subscription(
+            kind, match.topic, callback, qos, event_callbacks=NO_SUBSCRIPTION_EVENTS, raw=True
+        )
 
     def _hold(self, message: Received, info: Mapping[str, Any]) -> None:
         source = self.inputs[message.name]
