@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.common import ROBOT, compare, driving, fitted, side_by_side
 from benchmarks.plain import PlainPipeline
 from ocular_ros.conformal.tree import build_features, find_leaves
+from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.presets import regressors
 
 
@@ -23,7 +24,9 @@ def run() -> None:
         model.regions.scale * model.regions.radius2,
     )
     every = build_features(
-        model.axes, regressors(data.twist, data.action), model.encoder(data.footprint)
+        motion_axes(model.dynamics)[1],
+        regressors(data.twist, data.action),
+        model.encoder(data.footprint),
     )
     for count, target in ((1, 20), (20_000, 5)):
         features = np.resize(every, (count, every.shape[1]))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ocular_ros.api import Model
+from ocular_ros.motion.axes import motion_axes
 from ocular_ros.research.sim.rig import CameraRig
 from ocular_ros.terrain.camera import pixel_rays
 
@@ -18,6 +19,7 @@ class PlainPipeline:
         self._rays = pixel_rays(rig.intrinsics, rig.mount, columns, rows).T.astype(
             np.float32, order="C"
         )
+        self._axes = motion_axes(model.dynamics)[1]
         self._grid = np.zeros((_CELLS, _CELLS), np.uint8)
         offsets = (np.arange(15) - 7) * 0.1
         self._offsets = offsets[None] + 1j * offsets[:, None]
@@ -61,7 +63,7 @@ class PlainPipeline:
         ) / _RESOLUTION + _CELLS // 2 * (1 + 1j)
         latent = model.encoder(self._grid[cells.imag.astype(int), cells.real.astype(int)][None])[0]
         regressors = np.r_[twist, action, 1]
-        motion = model.axes @ regressors
+        motion = self._axes @ regressors
         (leaf,) = self.leaves(np.r_[motion, np.abs(motion), latent][None])
         return model.regions.gain[leaf] @ regressors, model.regions.scale[
             leaf

@@ -5,12 +5,15 @@ import math
 import torch
 from pytorch_mppi import MPPI
 
-from ocular_ros.installed import model_folder
-from ocular_ros.model.folder import load
-from ocular_ros.planning.rollouts import CalibratedRollouts
-from ocular_ros.research.sim.maps import world_named
-from ocular_ros.research.sim.simulator import Robot, Simulator
-from ocular_ros.stream import Stream
+from ocular_ros.api import (
+    CalibratedRollouts,
+    Robot,
+    Simulator,
+    Stream,
+    load,
+    model_folder,
+    world_named,
+)
 
 GOAL = torch.tensor([-5.0, 0.0])
 rollouts = CalibratedRollouts(load(model_folder("")))
@@ -33,7 +36,7 @@ mppi = MPPI(
     dynamics, cost, 8, torch.diag(0.4 * limit), 300, 30, lambda_=0.5, u_min=-limit, u_max=limit
 )
 
-# On a robot, the grid comes from /ocular/terrain through `ocular_ros.messages.grids.grid_from`.
+# On a robot, the grid comes from /ocular/terrain through `ocular_ros.api.grid_from`.
 robot = Robot.on_ice()
 simulator, stream = Simulator(world_named("icySide"), robot, seed=0), Stream(robot.settings)
 for _ in range(160):

@@ -1,22 +1,39 @@
-"""The running calibrator, without ROS: a stream in, calibrated and monitored Gaussians out."""
+"""From images to a Gaussian, without ROS.
+
+1. `stream` pairs each mask with its depth and pose, and projects it into the terrain map.
+2. At each command it makes a tick: the twist, its history, and the map's crop around the robot.
+3. `predict` encodes that footprint, and takes the calibrated step.
+4. One step later, the outcome moves the tracked threshold that the answer used.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.conformal.monitor import Monitor
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.model import Model
-from ocular_ros.model.regions import Prediction
+from ocular_ros.model.predictor import Gaussians, Situations, Step
+from ocular_ros.model.tracking import Executed, Tracking
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream, Tick, Transition
 
 _MOST_AWAITED = 2048
 
 
+class Prediction(NamedTuple):
+    """The Gaussians of N actions (N x m) from one tick."""
+
+    tick: Tick
+    actions: Floats
+    latent: Floats
+    step: Step
+    gaussians: Gaussians
+
+
 class Calibrator:
-    """Feed `stream`; each tick reaches `on_prediction`, and each outcome the monitor."""
+    """Feed `stream`; each tick reaches `on_prediction`, and each outcome `on_transition`."""
 
     def __init__(
         self,
@@ -30,35 +47,35 @@ class Calibrator:
         self._publish, self._record = on_prediction, on_transition
         self._awaiting_outcome: dict[int, Prediction] = {}
         self.model = model.at(settings.alpha, settings.confidence)
-        self.monitor = Monitor(settings.alpha, settings.monitor.enabled)
+        self.tracking = Tracking(self.model, settings.monitor.enabled)
 
-    def use(self, model: Model, monitored: bool) -> None:
-        """Switch to another alpha, or to another model of the same settings, keeping the map."""
-        monitor = Monitor(model.settings.alpha, monitored)
-        if model.fingerprint == self.model.fingerprint:
-            monitor.carry_on_from(self.monitor)
-        self.model, self.monitor = model, monitor
-        self._awaiting_outcome.clear()
+    def predict(self, tick: Tick) -> Prediction:
+        """Answer the tick's action (m), or each of its actions (N x m)."""
+        actions, start = np.atleast_2d(tick.action), tick.start
+        ground = self.model.describe(tick.footprint[None], np.array([start.planar_pose]))
+        twists = np.array([start.twist], dtype=float).repeat(len(actions), axis=0)
+        histories = tick.history[None].repeat(len(actions), axis=0)
+        situations = Situations.of(twists, histories, ground, int(tick.status))
+        predictor = self.model.predictor
+        step = predictor.step(situations, actions.T.copy(), self.tracking.widening.step)
+        return Prediction(tick, actions, ground.latents[0], step, predictor.gaussians(step))
 
     def what_if(self, actions: Floats) -> Prediction | None:
         """The Gaussians of candidate `actions` (N x m) from the newest odometry, if any."""
-        if (start := self.stream.odometry) is None:
-            return None
-        status = self.stream.status_at(start.stamp)
-        footprint, fault = self.stream.footprint_at(start), self.stream.faults.kinds
-        return self._predict(Tick(start, actions, footprint, status, False, fault))
+        start = self.stream.odometry
+        return None if start is None else self.predict(self.stream.tick_at(start, actions))
 
-    def _predict(self, tick: Tick) -> Prediction:
-        actions = np.atleast_2d(tick.action)
-        places = self.model.describe(tick.footprint[None], np.array([tick.start.planar_pose]))
-        motion = np.ones((len(actions), actions.shape[1] + 4))
-        motion[:, :3], motion[:, 3:-1] = tick.start.twist, actions
-        widening = self.monitor.widening
-        gaussians = self.model.predict_at(places, motion, int(tick.status), widening)
-        return Prediction(tick.start, actions, gaussians, widening, tick.fault)
+    def use(self, model: Model, tracked: bool) -> None:
+        """Switch to another alpha, or to another model of the same settings, keeping the map."""
+        if model.fingerprint == self.model.fingerprint:
+            self.tracking.use(model, tracked)
+        else:
+            self.tracking = Tracking(model, tracked)
+        self.model = model
+        self._awaiting_outcome.clear()
 
     def _on_tick(self, tick: Tick) -> None:
-        prediction = self._predict(tick)
+        prediction = self.predict(tick)
         self._publish(prediction)
         if tick.commanded:
             awaiting = self._awaiting_outcome
@@ -68,12 +85,12 @@ class Calibrator:
 
     def _on_transition(self, transition: Transition) -> None:
         self._record(transition)
-        prediction = self._awaiting_outcome.pop(transition.tick.start.stamp, None)
-        if prediction is None or transition.tick.fault:
-            return
-        if (leaf := prediction.gaussians.leaf[0]) < 0:
+        tick, start = transition.tick, transition.tick.start
+        prediction = self._awaiting_outcome.pop(start.stamp, None)
+        if prediction is None or tick.fault:
             return
         gaussians = prediction.gaussians
         (score2,) = mahalanobis2(transition.outcome - gaussians.mean, gaussians.covariance)
-        ratio2 = float(score2) * prediction.widening / gaussians.radius2
-        self.monitor.observe(ratio2, self.model.leaves[leaf].design_effect)
+        self.tracking.observe(int(prediction.step.threshold[0]), score2 / gaussians.radius2)
+        if gaussians.leaf[0] >= 0:
+            self.tracking.follow(Executed(start, tick.history, tick.action, prediction.latent))

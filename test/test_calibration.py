@@ -10,7 +10,9 @@ from ocular_ros.conformal.tree import build_features, find_leaves
 from ocular_ros.model.fit import Calibration
 from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.split import split_by_time
+from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.presets import regressors
+from ocular_ros.research.methods import fit_method
 from ocular_ros.terrain.classes import FOREIGN
 from support.synthetic import SETTINGS, transitions, uniform
 
@@ -22,7 +24,7 @@ def calibration():
 
 @pytest.fixture(scope="module")
 def model(calibration):
-    return calibration.fit()
+    return fit_method(calibration, "ocular-affine")
 
 
 @pytest.mark.parametrize("terrain", [1, 2])
@@ -30,20 +32,20 @@ def model(calibration):
 def test_each_terrain_is_covered(calibration, method, terrain):
     assert (
         0.895
-        <= evaluate(calibration.fit(method), transitions(20_000, 1, terrain)).coverage
+        <= evaluate(fit_method(calibration, method), transitions(20_000, 1, terrain)).coverage
         <= 0.935
     )
 
 
 def test_one_global_threshold_is_not_enough(calibration):
-    assert evaluate(calibration.fit("split"), transitions(5000, 1, 2)).coverage < 0.85
+    assert evaluate(fit_method(calibration, "split"), transitions(5000, 1, 2)).coverage < 0.85
 
 
 def test_the_correction_recovers_the_true_size(calibration, model):
     ice = transitions(2000, 1, 2)
     volume = np.median(evaluate(model, ice).volume)
     assert 2**5 <= volume <= 1.25 * 2**5
-    assert volume < 0.75 * np.median(evaluate(calibration.fit("ocular"), ice).volume)
+    assert volume < 0.75 * np.median(evaluate(fit_method(calibration, "ocular"), ice).volume)
 
 
 def test_whole_calibrations_put_leaf_coverage_where_the_beta_law_does():
@@ -62,7 +64,7 @@ def test_whole_calibrations_put_leaf_coverage_where_the_beta_law_does():
 def test_held_out_outcomes_move_only_the_scores(calibration, model):
     data = calibration.transitions
     changed = replace(data, outcome=data.outcome + calibration.split.held_out[:, None] * 0.3)
-    other = fit(changed, SETTINGS)
+    other = fit(changed, SETTINGS, "ocular-affine")
     assert other.encoder.onnx_model == model.encoder.onnx_model
     for ours, theirs in zip(model.leaves, other.leaves, strict=True):
         np.testing.assert_array_equal(ours.gain, theirs.gain)
@@ -71,9 +73,11 @@ def test_held_out_outcomes_move_only_the_scores(calibration, model):
 
 
 def test_leaves_are_those_of_scikit_learn(calibration):
-    model, data = calibration.fit("ocular"), transitions(3000, 2)
+    model, data = fit_method(calibration, "ocular"), transitions(3000, 2)
     features = build_features(
-        model.axes, regressors(data.twist, data.action), model.encoder(data.footprint)
+        motion_axes(model.dynamics)[1],
+        regressors(data.twist, data.action),
+        model.encoder(data.footprint),
     )
     nodes = model.estimator.tree_
     inner = np.flatnonzero(nodes.children_left >= 0)
@@ -114,13 +118,17 @@ def test_novel_input_falls_back(model, twist, action, code, status):
 
 def test_a_terrain_driven_only_slowly_is_novel_when_fast():
     data = transitions(9000, 0)
-    model = fit(data[(data.footprint[:, 0, 0] == 1) | (data.twist[:, 0] < 0.2)], SETTINGS)
+    model = fit(
+        data[(data.footprint[:, 0, 0] == 1) | (data.twist[:, 0] < 0.2)], SETTINGS, "ocular-affine"
+    )
     assert model.predict([(0.9, 0, 0)] * 2, [(0, 0)] * 2, uniform([1, 2])).status.tolist() == [0, 4]
 
 
 def test_a_rare_terrain_falls_back_instead_of_hiding_in_a_leaf():
     terrain = np.where(np.arange(6000) % 1000 < 15, 2, 1)
-    result = evaluate(fit(transitions(6000, 0, terrain), SETTINGS), transitions(100, 1, 2))
+    result = evaluate(
+        fit(transitions(6000, 0, terrain), SETTINGS, "ocular-affine"), transitions(100, 1, 2)
+    )
     assert result.fell_back.all()
 
 
@@ -133,13 +141,13 @@ def test_a_model_of_uniform_footprints_reads_a_mixed_one_by_the_ground_under_the
 
 def test_the_fallback_encloses_every_leaf(calibration):
     rng = np.random.default_rng(0)
-    for model in map(calibration.fit, ("ocular", "ocular-affine")):
+    for model in (fit_method(calibration, name) for name in ("ocular", "ocular-affine")):
         regions = model.regions
         for motion in rng.uniform(-3, 3, (20, 5)):
             fallback = model.predict([motion[:3]], [motion[3:]], uniform([0]))
             sphere = rng.standard_normal((500, 5))
             sphere *= np.sqrt(regions.radius2) / np.linalg.norm(sphere, axis=1, keepdims=True)
-            for gain, shape, scale in zip(regions.gain, regions.shape, regions.scale, strict=False):
+            for gain, shape, scale in zip(*(each[:-1] for each in regions[:3]), strict=True):
                 edge = gain @ [*motion, 1] + sphere @ np.linalg.cholesky(scale * shape).T
                 assert (
                     mahalanobis2(edge - fallback.mean, fallback.covariance[0]).max()

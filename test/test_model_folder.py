@@ -133,8 +133,8 @@ def test_a_bad_file_is_named(folder, name, damage):
 
 def test_a_newer_format_is_refused(folder):
     manifest = folder / "manifest.yaml"
-    manifest.write_text(manifest.read_text().replace("format_version: 1", "format_version: 2"))
-    with pytest.raises(OcularError, match=r"manifest.yaml.*format is 2.*upgrade"):
+    manifest.write_text(manifest.read_text().replace("format_version: ", "format_version: 9"))
+    with pytest.raises(OcularError, match=r"manifest.yaml.*format is 9.*upgrade"):
         load(folder)
 
 

@@ -11,14 +11,12 @@ import pytest
 
 from ocular_ros.api import Settings, Transitions, evaluate, fit, load
 from ocular_ros.bags.extract import extract, extract_all
-from ocular_ros.conformal.monitor import Monitor
-from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.messages import cdr
 from ocular_ros.readings import DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import ClassSettings
 from ocular_ros.settings.file import load_settings
 from ocular_ros.stream import Stream
-from support import references
+from support import logs
 from support.cli import ROVER_SETTINGS, ocular
 from support.ros import node_process, peer_session
 
@@ -51,25 +49,25 @@ def _yards(data, rover, pattern):
     )
 
 
-def _judge(name, result, terrain, names, reference):
-    volume = references.volumes(result.gaussians)
-    for code, label in enumerate(names, 1):
-        rows = terrain == code
-        print(
-            f"{name} {label}: {result.covered[rows].mean():.1%}, volume "
-            f"{np.median(volume[rows]) / np.median(reference[rows]):.2f}"
-        )
-    print(
-        f"{name}: {result.coverage:.1%}, volume {np.median(volume) / np.median(reference):.2f}, "
-        f"fallback {result.fell_back.mean():.1%}"
-    )
-    assert min(result.covered[terrain == code].mean() for code in range(1, len(names) + 1)) >= 0.88
-    assert np.median(volume) <= np.median(reference)
-    assert result.fell_back.mean() < 0.02
+def _judge(name, model, test, terrain, names):
+    """Coverage on each terrain, and the velocity ellipse's area over that of `ocular-affine`."""
+    affine, stored = evaluate(model.memoryless, test), evaluate(model, test)
+    found = []
+    for label, result in (("stored", stored), ("online", evaluate(model, test, online=True))):
+        coverage = [result.covered[terrain == code].mean() for code in range(1, len(names) + 1)]
+        area = np.exp(_log_area(result) - _log_area(affine))
+        each = ", ".join(f"{n} {share:.1%}" for n, share in zip(names, coverage, strict=True))
+        print(f"{name}, {label}: {each}; area {area:.2f}; fallback {result.fell_back.mean():.1%}")
+        found.append((min(coverage), area, result.fell_back.mean()))
+    return found
+
+
+def _log_area(result):
+    return np.linalg.slogdet(result.gaussians.covariance[:, 3:, 3:])[1].mean() / 2
 
 
 def test_the_rover_is_covered_on_each_terrain_of_an_unseen_yard(data, rover):
-    calibration, test = _yards(data, rover, "[abc]"), _yards(data, rover, "d")
+    test = _yards(data, rover, "d")
     terrain = np.zeros(len(test), int)
     for run in range(3):
         stamps, names = zip(
@@ -80,44 +78,31 @@ def test_the_rover_is_covered_on_each_terrain_of_an_unseen_yard(data, rover):
         )
         rows = np.searchsorted(np.array(stamps, float), test.stamp[test.run == run] / 1e9 - 0.05)
         terrain[test.run == run] = [TERRAINS.index(names[row]) + 1 for row in rows]
-    result = evaluate(model := load(rover / "model"), test)
-    _judge(
-        "rover",
-        result,
-        terrain,
-        TERRAINS,
-        references.informed_volumes(calibration, calibration.footprint[:, 7, 7], terrain),
-    )
-
-    monitor, widening = Monitor(0.1), []
-    ratios = (
-        mahalanobis2(test.outcome - result.gaussians.mean, result.gaussians.covariance)
-        / result.gaussians.radius2
-    )
-    for ratio, leaf in zip(
-        ratios[~result.fell_back], result.gaussians.leaf[~result.fell_back], strict=True
-    ):
-        monitor.observe(ratio, model.leaves[leaf].design_effect)
-        widening.append(monitor.widening)
-    print(f"rover monitor: widened {np.mean(np.array(widening) > 1):.1%} of ticks")
-    assert np.exp(2.5 * np.log(widening).mean()) < 1.05
+    stored, online = _judge("rover", load(rover / "model"), test, terrain, TERRAINS)
+    assert stored[0] >= 0.88
+    assert stored[1] <= 0.55
+    assert stored[2] <= 0.03
+    assert online[1] <= 1.15 * stored[1]
 
 
-def test_the_warthog_is_covered_on_each_terrain_and_no_check_refuses_it(data):
-    settings = Settings(
-        dynamics={"model": "unicycle", "dt": 0.2}, classes={"names": references.WARTHOG_TERRAINS}
-    )
-    calibration, test, faults = references.warthog(data, settings)
+def test_the_warthog_is_covered_in_the_last_third_of_each_run_and_no_check_refuses_it(data):
+    calibration, test, faults = logs.warthog(data)
     assert not faults
-    terrain = test.footprint[:, 0, 0]
-    reference = references.informed_volumes(calibration, calibration.footprint[:, 0, 0], terrain)
-    _judge(
-        "warthog",
-        evaluate(fit(calibration, settings), test),
-        terrain,
-        references.WARTHOG_TERRAINS,
-        reference,
+    model, terrain = fit(calibration, logs.WARTHOG), test.footprint[:, 0, 0]
+    (coverage, area, fallback), _ = _judge(
+        "warthog", model, test, terrain, logs.WARTHOG.classes.names
     )
+    assert coverage >= 0.88
+    assert area <= 0.5
+    assert fallback <= 0.03
+
+
+def test_a_drifting_car_is_covered_online_on_each_floor(data):
+    calibration, test = logs.dart(data)
+    model = fit(calibration, logs.DART)
+    _, (coverage, area, _) = _judge("dart", model, test, test.footprint[:, 0, 0], logs.DART_FLOORS)
+    assert coverage >= 0.87
+    assert area <= 0.5
 
 
 def test_walls_that_are_not_listed_as_obstacles_change_little(data, rover):

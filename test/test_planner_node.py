@@ -79,7 +79,7 @@ def test_ctrl_c_brakes_to_rest_and_ends_on_zero():
         tubes = drive.peer.listen("/ocular_planner/tube", "visualization_msgs/msg/MarkerArray")
         drive.until(lambda: drive.speed > 1.2 and plans and tubes)
         assert len(plans[-1].poses) == 30
-        assert len(tubes[-1].markers[0].points) == 15 * 48
+        assert len(tubes[-1].markers[0].points) == 30 * 48
         drive.planner.send_signal(signal.SIGINT)
         drive.until(lambda: not drive.commands[-1].any())
         assert drive.speed < 0.3

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ocular_ros.api import OcularError, Pilot, Transitions, default_costs, fit
+from ocular_ros.api import OcularError, Pilot, Status, Transitions, default_costs, fit
 from ocular_ros.model.fit import Calibration
-from ocular_ros.motion.presets import regressors
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
 from ocular_ros.research.experiments.trial import run_trial
+from ocular_ros.research.methods import fit_method
 from ocular_ros.research.sim.explorer import gather
+from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.simulator import Robot
 from ocular_ros.research.sim.world import ASPHALT, CLASSES, ICE, SNOW, Road, World
@@ -39,7 +40,7 @@ def calibration():
 
 @pytest.fixture(scope="module")
 def robots(shipped):
-    return {"point": (POINT, shipped), "unicycle": (UNICYCLE, _calibration(UNICYCLE).fit())}
+    return {"point": (POINT, shipped), "unicycle": (UNICYCLE, fit_method(_calibration(UNICYCLE)))}
 
 
 def _grid(beyond_two_metres=ASPHALT):
@@ -70,13 +71,11 @@ def test_rollouts_look_up_the_ground_at_each_predicted_pose(shipped):
 def test_the_first_step_is_the_published_gaussian(shipped):
     grid, start, action = _grid(ICE), _moving(1.0, x=2.03), np.array([[1.0, -0.5]])
     states, radius, _ = _rollout(CalibratedRollouts(shipped), grid, start, action[0], widening=2.0)
-    places = shipped.describe(
-        crop_footprints(grid, np.array([start.planar_pose]), shipped.settings.footprint), None
-    )
-    exact = shipped.predict_at(places, regressors(np.array([start.twist]), action), widening=2.0)
+    footprint = crop_footprints(grid, np.array([start.planar_pose]), shipped.settings.footprint)
+    exact = shipped.predict([start.twist], action, footprint)
     np.testing.assert_allclose(states[0, :2, 0], exact.mean[0, :2] + (2.03, 0))
     assert radius[0, 0] ** 2 == pytest.approx(
-        exact.radius2 * np.linalg.eigvalsh(exact.covariance[0, :2, :2])[-1]
+        2 * exact.radius2 * np.linalg.eigvalsh(exact.covariance[0, :2, :2])[-1]
     )
 
 
@@ -86,7 +85,7 @@ def test_the_first_step_is_the_published_gaussian(shipped):
 def test_xi_compounds_as_in_the_paper_but_shrinks_only_on_request(
     calibration, scale, may_shrink, used
 ):
-    model = calibration.fit("split")
+    model = fit_method(calibration, "split")
     (leaf,), dynamics = model.leaves, model.dynamics
     model = replace(
         model, leaves=[leaf._replace(scores2=leaf.scores2 * scale / model.regions.scale[0])]
@@ -98,6 +97,39 @@ def test_xi_compounds_as_in_the_paper_but_shrinks_only_on_request(
     for _ in range(8):
         covariance = used * (dynamics.A @ covariance @ dynamics.A.T + dynamics.Q)
     np.testing.assert_allclose(radius[7:] ** 2, model.regions.radius2 * covariance[0, 0])
+
+
+def test_every_step_of_a_rollout_is_checked_against_the_calibrated_range(shipped):
+    rollouts = CalibratedRollouts(shipped)
+    usual, fast = (_rollout(rollouts, _grid(), _moving(v, x=-7), (0, 0)) for v in (2.0, 5.0))
+    assert (usual.status == Status.CALIBRATED).all()
+    assert (fast.status == Status.NOVEL_INPUT).all()
+    assert (fast.leaf == -1).all()
+    assert (fast.radius > 1.5 * usual.radius).all()
+    speeding_up = _rollout(rollouts, _grid(), _moving(2.0, x=-7), (1.2, 0))
+    assert speeding_up.status[[0, -1], 0].tolist() == [Status.CALIBRATED, Status.NOVEL_INPUT]
+
+    states = np.array([[0, 0, 1, 0, 2, 0, 0], [0, 0, 1, 0, 5, 0, 0], [50, 0, 1, 0, 2, 0, 0.0]])
+    stepped = rollouts.step(states, np.zeros((3, 2)))
+    assert stepped.status.tolist() == [0, Status.NOVEL_INPUT, Status.UNKNOWN_GROUND]
+    assert stepped.scale[1] > 2 * stepped.scale[0]
+
+
+def test_the_tube_goes_on_growing_past_the_steps_that_were_calibrated(shipped):
+    rollouts = CalibratedRollouts(shipped)
+    rollouts.update(_grid(), _moving(1.0, x=-7))
+    radius = rollouts.rollout(np.zeros((90, 2, 1))).radius[:, 0]
+    # The position of a point whose velocity takes a random walk spreads as time to the power 1.5.
+    assert radius[[29, 89]] / radius[14] == pytest.approx(np.array([2, 6]) ** 1.5, rel=0.25)
+
+
+def test_a_base_turns_in_rollouts_only_if_it_is_told_how(shipped):
+    fixed, turning = (
+        _rollout(CalibratedRollouts(shipped, heading=each), _grid(), _moving(1.0), (0, 0.4)).states
+        for each in (None, face_travel)
+    )
+    np.testing.assert_array_equal(fixed[:, 3], 0)
+    assert turning[-1, 3, 0] == pytest.approx(math.sin(math.pi / 4), abs=0.05)
 
 
 def test_the_cache_follows_the_map_as_it_changes_and_rolls(shipped):
@@ -113,8 +145,8 @@ def test_the_cache_follows_the_map_as_it_changes_and_rolls(shipped):
 
 def test_only_calibrated_regions_get_round_the_icy_corner(calibration, shipped):
     models = {
-        "nocp": calibration.fit("nocp"),
-        "ocular": calibration.fit("ocular"),
+        "nocp": fit_method(calibration, "nocp"),
+        "ocular": fit_method(calibration, "ocular"),
         "affine": shipped,
     }
     trials = {
@@ -135,9 +167,9 @@ def test_the_tube_holds_in_closed_loop(shipped):
         for s in range(12)
     ]
     held, of = np.sum([trial.tube_hits for trial in trials], axis=0).T
-    assert len(of) == 15
+    assert len(of) == len(shipped.tube.shapes)
     # Overlapping windows are worth about one in every `step`.
-    assert np.all(held / of >= 0.9 - 3 * np.sqrt(0.09 * np.arange(1, 16) / of))
+    assert np.all(held / of >= 0.9 - 3 * np.sqrt(0.09 * np.arange(1, len(of) + 1) / of))
 
 
 @pytest.mark.parametrize("kind", ["point", "unicycle"])
@@ -294,7 +326,14 @@ def test_bad_goals_and_other_robots_are_refused(shipped):
     }
     settings = type(POINT.settings)(dynamics=linear, classes=POINT.settings.classes)
     model = fit(
-        replace(data, action=data.action[:, :1], outcome=data.outcome[:, 2:3]), settings, "split"
+        replace(
+            data,
+            action=data.action[:, :1],
+            outcome=data.outcome[:, 2:3],
+            history=data.history[:, :0],
+        ),
+        settings,
+        "split",
     )
     with pytest.raises(OcularError, match="x and y"):
         Pilot(model, settings)

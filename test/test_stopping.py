@@ -12,6 +12,7 @@ from ocular_ros.calibrator import Calibrator
 from ocular_ros.readings import SECOND, LabelTable
 from ocular_ros.research.experiments.trial import relay
 from ocular_ros.research.sim.explorer import gather
+from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.physics import ICY, Surface
 from ocular_ros.research.sim.simulator import Robot, Simulator
@@ -44,7 +45,7 @@ class Loop:
         self.simulator, self._rows = Simulator(WORLD, robot, seed), []
         self.calibrator = Calibrator(model, robot.settings, self._rows.append)
         self.calibrator.stream.mapper.set_intrinsics(robot.rig.intrinsics)
-        self.pilot = Pilot(model, robot.settings, seed)
+        self.pilot = Pilot(model, robot.settings, seed, heading=face_travel)
         self.pilot.set_goals(WORLD.goals)
         self.faults, self._sound = {}, {}
         self.held, self.other_driver, self.emergency_stop = np.zeros(2), None, False

@@ -40,8 +40,8 @@ def calibrate(
     config: Annotated[Path, typer.Option(help="The settings file; `ocular inspect` writes one.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     method: Annotated[
-        str, typer.Option(help="ocular-affine, ocular, or a baseline.")
-    ] = "ocular-affine",
+        str, typer.Option(help="ocular-learned, ocular-affine, ocular, or a baseline.")
+    ] = "ocular-learned",
     seed: SeedOption = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace a model that is there.")] = False,
     scheduler: Scheduler = None,
@@ -49,7 +49,7 @@ def calibrate(
     """Calibrate a model from bags, and write its folder and report."""
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.fit import Calibration
-    from ocular_ros.model.methods import method_named
+    from ocular_ros.model.model import BY_POSITION
     from ocular_ros.model.storage import REPORT
     from ocular_ros.report.evaluation import (
         CoverageBreakdown,
@@ -57,9 +57,11 @@ def calibrate(
         evaluation_page,
         reconstruction_section,
     )
+    from ocular_ros.research.methods import check_method, fit_method
     from ocular_ros.settings.file import load_settings
 
-    if method_named(method).place == "position":
+    check_method(method)
+    if method == BY_POSITION:
         raise OcularError(
             f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`"
         )
@@ -68,7 +70,7 @@ def calibrate(
     transitions, dropped = _read(bags, settings, scheduler)
     with progress_bar("Calibrating", 1):
         calibration = Calibration(transitions, settings, seed)
-        model = calibration.fit(method)
+        model = fit_method(calibration, method)
     held_out = transitions[calibration.split.held_out]
     breakdown = CoverageBreakdown(evaluation.evaluate(model, held_out), _names(bags))
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
@@ -104,10 +106,14 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(help="Write every prediction to this .npz file.")
     ] = None,
+    online: Annotated[
+        bool,
+        typer.Option("--online", help="Answer as a running node would, tracking each outcome."),
+    ] = False,
     report: ReportOption = DEFAULT_REPORT,
     scheduler: Scheduler = None,
 ) -> None:
-    """Measure the coverage and volume of a model as stored, with no adaptation."""
+    """Measure the coverage and volume of a model: as stored, or online."""
     from ocular_ros.model import evaluation, folder
     from ocular_ros.report.evaluation import CoverageBreakdown, evaluation_page
     from ocular_ros.settings import Settings
@@ -118,7 +124,7 @@ def evaluate(
     settings = (load_settings(config) if config else Settings()).bound_to(stored.settings)
     stored = stored.at(settings.alpha, settings.confidence)
     transitions, dropped = _read(bags, settings, scheduler)
-    result = evaluation.evaluate(stored, transitions)
+    result = evaluation.evaluate(stored, transitions, online and settings.monitor.enabled)
     if predictions:
         result.save_predictions(predictions)
     breakdown = CoverageBreakdown(result, _names(bags))

@@ -1,5 +1,6 @@
 """The Gaussian of one leaf, fitted to its partition rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class LeafGaussian(NamedTuple):
     """Residuals are about `correction` @ regressors, and scatter around that by `covariance`."""
 
     correction: Floats
-    """d x (4 + m)."""
+    """d x k."""
     covariance: Floats
 
     def scores2(self, regressors: Floats, residual: Floats) -> Floats:
@@ -45,7 +46,7 @@ class LeafFitter:
         self._ridge = np.diag(
             np.append(np.where(spread > 1e-12, _RIDGE_ROWS * spread, 1e6)[:-1], 0)
         )
-        # No direction collapses, even where odometry repeats a value exactly.
+        # No direction collapses, even where a residual repeats itself exactly.
         self._floor = np.diag(_FLOOR * (residual.var(axis=0) + _FLOOR * np.diag(nominal)))
         self._prior: Floats = np.zeros((residual.shape[1], regressors.shape[1]))
         self.overall = self.fit(regressors, residual)
@@ -76,3 +77,9 @@ class LeafFitter:
         kept = count / (count + _DIAGONAL_ROWS)
         covariance = kept * scatter + (1 - kept) * np.diag(np.diag(scatter)) + self._floor
         return LeafGaussian(correction, covariance)
+
+
+def with_determinant_of(reference: Floats, covariance: Floats) -> Floats:
+    """`covariance`, symmetrised and scaled to the volume of `reference`."""
+    excess = np.linalg.slogdet(covariance)[1] - np.linalg.slogdet(reference)[1]
+    return np.asarray((covariance + covariance.T) / 2 * math.exp(-excess / len(reference)))

@@ -22,20 +22,23 @@ from ocular_ros.conformal.tree import Tree
 _MOST_LEAVES = 48
 _MOST_ROWS_GROWN_ON = 20_000
 _FOLDS = 3
-_LUCKY_GAIN = 10.0
+SPLIT_PENALTY = 10.0
 """About the summed log volume that the best of many useless splits seems to save."""
-_TERRAIN_WEIGHT = 100.0
+_GROUP_WEIGHT = 100.0
 
 
-class PartitionRows(NamedTuple):
-    """The partition set."""
+class Rows(NamedTuple):
+    """N residuals, and what is known about each beforehand."""
 
     features: Floats
+    """N x F, float32: what the tree may split on."""
     regressors: Floats
+    """N x k, the last of them 1: what a leaf's mean may be linear in."""
     residual: Floats
     block: Ints
-    terrain: Ints
-    """As `Leaf.terrain`, for each row."""
+    """Rows of one block may be correlated."""
+    group: Ints
+    """Each group is to be covered by itself."""
 
 
 class FittedLeaf(NamedTuple):
@@ -45,7 +48,9 @@ class FittedLeaf(NamedTuple):
     gaussian: LeafGaussian
     seen_effect: float
     design_effect: float
-    terrain: int
+    group: int
+    is_thin: bool
+    """Whether its scores are too correlated to be worth a rank at the confidence asked."""
 
 
 class Partition(NamedTuple):
@@ -65,11 +70,12 @@ def smallest_leaf(alpha: float, confidence: float) -> int:
 class Partitioner:
     """Learns from the partition set. Of the held-out set it sees features only, never outcomes."""
 
-    rows: PartitionRows
+    rows: Rows
     held_out_features: Floats
     fitter: LeafFitter
     alpha: float
     confidence: float
+    split_penalty: float = SPLIT_PENALTY
 
     def best(self, seed: int) -> Partition:
         """Grow a tree on each candidate target, prune each, and keep the one of least volume."""
@@ -90,7 +96,7 @@ class Partitioner:
             return
         yield np.log(score**2 + 1e-3)
         # The mean of error x regressor is the slope that the overall fit misses, so this tree
-        # also splits where the dynamics differ, not only where their noise does.
+        # also splits where the mean differs, not only where the noise does.
         varying = rows.regressors[:, :-1]
         spread = np.cov(varying.T) + 1e-9 * np.eye(varying.shape[1])
         standard = np.c_[whitened(varying - varying.mean(axis=0), spread), np.ones(len(error))]
@@ -98,13 +104,13 @@ class Partitioner:
         yield np.c_[3.5 * slopes.reshape(len(error), -1), np.log(error**2 + 0.05)]
 
     def _grow(self, targets: Floats, seed: int) -> DecisionTreeRegressor:
-        # Terrains are parted first. Coverage is promised leaf by leaf, and a leaf that held two
-        # terrains could spend all its misses on the rarer one.
-        terrain = self.rows.terrain
-        targets = np.c_[targets, _TERRAIN_WEIGHT * (terrain[:, None] == np.unique(terrain))]
+        # Groups are parted first. Coverage is promised leaf by leaf, and a leaf that held two
+        # groups could spend all its misses on the rarer one.
+        group = self.rows.group
+        targets = np.c_[targets, _GROUP_WEIGHT * (group[:, None] == np.unique(group))]
         every = np.zeros(len(targets), dtype=bool)
-        for code in np.unique(terrain):
-            members = np.flatnonzero(terrain == code)
+        for code in np.unique(group):
+            members = np.flatnonzero(group == code)
             every[members[:: math.ceil(len(members) / _MOST_ROWS_GROWN_ON)]] = True
         tree = DecisionTreeRegressor(
             max_leaf_nodes=_MOST_LEAVES,
@@ -132,8 +138,9 @@ class Partitioner:
             )
             split_cost = sides[0][0] + sides[1][0]
             below = sides[0][1] + sides[1][1]
-            parts_terrains = len({each.terrain for each in below}) > 1
-            if split_cost < (math.inf if parts_terrains else cost):
+            parts_groups = len({each.group for each in below}) > 1
+            is_tighter = split_cost < cost and not any(each.is_thin for each in below)
+            if is_tighter or (parts_groups and split_cost < math.inf):
                 return split_cost, below
             return cost, [leaf]
 
@@ -158,17 +165,18 @@ class Partitioner:
         missed = log_volumes > np.quantile(log_volumes, 1 - self.alpha)
         seen_effect = design_effect(missed, block, parent_effect)
         effect = cautious_effect(seen_effect, len(blocks), self.confidence)
-        terrain = int(np.bincount(self.rows.terrain[rows]).argmax())
-        leaf = FittedLeaf(node, gaussian, seen_effect, effect, terrain)
-        # Room to halve alpha on a running node.
-        needed = scores_needed(self.alpha / 2, self.confidence, effect)
+        group = int(np.bincount(self.rows.group[rows]).argmax())
+        needed = scores_needed(self.alpha / 2, self.confidence)  # Room to halve alpha later.
+        is_thin = held_out < needed * effect
+        effect = max(min(effect, held_out / (needed + 1e-6)), 1.0)
+        leaf = FittedLeaf(node, gaussian, seen_effect, effect, group, is_thin)
         if len(blocks) < _FOLDS or held_out < needed:
             return math.inf, leaf
         # The mean beyond the threshold is steadier than the threshold, and also counts by how much
         # the misses miss. A smaller leaf must take a higher rank to be confident, and pays for it.
         rank = conformal_rank(held_out, self.alpha, self.confidence, effect) or held_out
         beyond = np.sort(log_volumes)[len(rows) * rank // (held_out + 1) :]
-        return len(rows) * float(beyond.mean()) + _LUCKY_GAIN, leaf
+        return len(rows) * float(beyond.mean()) + self.split_penalty, leaf
 
 
 def _unit(rows: Floats) -> Floats:

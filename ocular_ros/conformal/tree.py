@@ -54,33 +54,33 @@ class Tree(NamedTuple):
         return np.array([box_of[node] for node in sorted(box_of, key=lambda node: self.leaf[node])])
 
 
-def build_features(axes: Floats, regressors: Floats, places: Floats) -> Floats:
-    """The tree's features (N x F): the motion axes, their magnitudes, then the place's description.
+def build_features(axes: Floats, regressors: Floats, latents: Floats) -> Floats:
+    """The tree's features (N x F): the regressors along `axes`, their magnitudes, the latent.
 
     They are float32, as scikit-learn compares them, and each column is contiguous.
     """
-    every = np.arange(2 * len(axes) + places.shape[1])
+    every = np.arange(2 * len(axes) + latents.shape[1])
     columns = np.ascontiguousarray(regressors.T)
-    return feature_rows(every, axes, columns, places, np.arange(len(places))).T
+    return feature_rows(every, axes, columns, latents, np.arange(len(latents))).T
 
 
 @compiled
 def feature_rows(
-    wanted: Ints, axes: Floats, regressors: Floats, places: Floats, rows: Ints
+    wanted: Ints, axes: Floats, regressors: Floats, latents: Floats, rows: Ints
 ) -> Floats:
     """F x N features, of which only the `wanted` are filled in.
 
-    `regressors` is (4 + m) x N, and `rows` picks a row of `places` for each of the N.
+    `regressors` is k x N, and `rows` picks a row of `latents` for each of the N.
     """
     count = regressors.shape[1]
-    features = np.empty((2 * len(axes) + places.shape[1], count), dtype=np.float32)
+    features = np.empty((2 * len(axes) + latents.shape[1], count), dtype=np.float32)
     total = np.empty(count)
     for feature in wanted:
         values = features[feature]
         unit = feature - 2 * len(axes)
         if unit >= 0:
             for n in range(count):
-                values[n] = places[np.uint32(max(rows[n], 0)), np.uint32(unit)]
+                values[n] = latents[np.uint32(max(rows[n], 0)), np.uint32(unit)]
             continue
         total[:] = 0.0
         for column, weight in enumerate(axes[feature % len(axes)]):
@@ -115,9 +115,9 @@ def find_leaves(tree: Tree, features: Floats) -> Ints:
 
 
 @compiled
-def leaves_of(tree: Tree, axes: Floats, regressors: Floats, places: Floats, rows: Ints) -> Ints:
+def leaves_of(tree: Tree, axes: Floats, regressors: Floats, latents: Floats, rows: Ints) -> Ints:
     """The leaf of each column of `regressors`, computing only the features that the tree uses."""
-    used = np.zeros(2 * len(axes) + places.shape[1], dtype=np.bool_)
+    used = np.zeros(2 * len(axes) + latents.shape[1], dtype=np.bool_)
     for feature in tree.feature:
         used[feature] = True
-    return find_leaves(tree, feature_rows(np.nonzero(used)[0], axes, regressors, places, rows))
+    return find_leaves(tree, feature_rows(np.nonzero(used)[0], axes, regressors, latents, rows))

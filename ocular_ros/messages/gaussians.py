@@ -7,11 +7,13 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from ocular_ros.arrays import Array, Floats
+from ocular_ros.calibrator import Prediction
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.motion import build_odometry
 from ocular_ros.model.model import Model
-from ocular_ros.model.regions import Prediction
+from ocular_ros.model.regions import TERRAINS
+from ocular_ros.model.tracking import Widening
 from ocular_ros.readings import LARGEST_VALUE, Odometry
 
 MAX_CANDIDATES = 50_000
@@ -39,20 +41,48 @@ def gaussian_fields(model: Model) -> tuple[str, ...]:
 
 def gaussian_rows(prediction: Prediction, model: Model) -> Floats:
     """One row of `gaussian_fields` for each action."""
-    start, actions, gaussians, widening, fault = prediction
+    tick, actions, _, step, gaussians = prediction
     mean, covariance, scale, leaf, status, radius2, alpha = gaussians
     shared = (
         radius2,
         alpha,
-        *start.planar_pose,
-        widening,
+        *tick.start.planar_pose,
+        1.0,
         model.settings.confidence,
         model.fingerprint,
-        int(fault),
+        int(tick.fault),
     )
     count = len(actions)
     own = (actions, mean, covariance.reshape(count, mean.shape[1] ** 2), scale, leaf, status)
-    return np.column_stack((*own, np.full((count, len(shared)), shared)))
+    rows = np.column_stack((*own, np.full((count, len(shared)), shared)))
+    rows[:, _SHARED_FIELDS.index("widening") - len(shared)] = step.widening
+    return rows
+
+
+def encode_widening(widening: Widening, stamp: int) -> bytes:
+    """A table with a row for each terrain that is widened at all."""
+    factors = np.column_stack((widening.step.reshape(2, TERRAINS).T, widening.tube))
+    (terrains,) = np.nonzero(factors.max(axis=1) > 1)
+    tube = (f"tube_{step}" for step in range(widening.tube.shape[1]))
+    rows = np.column_stack((terrains, factors[terrains]))
+    return encode_table(stamp, "", ("terrain", "gaussian", "fallback", *tube), rows)
+
+
+def widening_from(cloud: Any) -> Widening:
+    """The inverse of `encode_widening`, from rosbags or rclpy.
+
+    Raises:
+        OcularError: It is no such table.
+    """
+    table = table_from(cloud)
+    if (table.dtype.names or ())[:4] != ("terrain", "gaussian", "fallback", "tube_0"):
+        raise OcularError("PointCloud2.fields are not those of ~/widening")
+    rows = columns_of(table, "")
+    if not (np.isin(rows[:, 0], range(TERRAINS)).all() and np.all(rows[:, 1:] >= 1)):
+        raise OcularError("a terrain or a factor in PointCloud2.data is out of range")
+    factors = np.ones((TERRAINS, rows.shape[1] - 1))
+    factors[rows[:, 0].astype(int)] = rows[:, 1:]
+    return Widening(factors[:, :2].T.ravel(), factors[:, 2:].copy())
 
 
 def encode_table(stamp: int, frame: str, names: tuple[str, ...], rows: Floats) -> bytes:
@@ -123,7 +153,7 @@ def encode_next_state(
     prediction: Prediction, model: Model, stamp: int, frames: tuple[str, str]
 ) -> bytes:
     """The first Gaussian as a serialised Odometry: pose in `odom`, twist in the body frame."""
-    start, gaussians = prediction.start, prediction.gaussians
+    start, gaussians = prediction.tick.start, prediction.gaussians
     index = model.dynamics.planar_index
     planar = np.array([0.0, 0.0, 0.0, *start.twist])
     planar[index] = gaussians.mean[0]

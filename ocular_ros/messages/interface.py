@@ -26,6 +26,12 @@ CALIBRATOR_OUTPUTS = {
     ),
     "~/gaussians": Topic(POINT_CLOUD, "The same tick whole, as one row, under the same stamp."),
     "~/candidate_gaussians": Topic(POINT_CLOUD, "A row for each candidate, under its stamp."),
+    "~/widening": Topic(
+        POINT_CLOUD,
+        "For each `terrain` code that is widened, the tracked factors on squared radii: "
+        "`gaussian`, `fallback`, and `tube_0`, `tube_1`, ... for each step of a rollout.",
+        latched=True,
+    ),
     "~/terrain": Topic(
         OCCUPANCY_GRID,
         "The map: 0 is unknown, i + 1 is the model's class i, 64 more if something stands on "

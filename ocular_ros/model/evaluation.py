@@ -1,4 +1,4 @@
-"""Coverage and volume of a model as stored, on transitions that it has not seen."""
+"""Coverage and volume of a model on transitions that it has not seen."""
 
 import io
 import zipfile
@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, Floats
+from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.errors import OcularError
-from ocular_ros.model.model import Model, check_shapes
-from ocular_ros.model.regions import Gaussians
+from ocular_ros.model.model import Model, checked
+from ocular_ros.model.predictor import Gaussians, Situations
+from ocular_ros.model.tracking import Tracking
 from ocular_ros.model.transitions import Transitions
-from ocular_ros.motion.presets import regressors
 from ocular_ros.saving import FileKind
 from ocular_ros.status import Status
 
@@ -38,16 +38,21 @@ class Evaluation:
     gaussians: Gaussians
 
     @cached_property
+    def ratio2(self) -> Floats:
+        """Each outcome's squared distance from the mean, over that of its region's edge."""
+        error = self.transitions.outcome - self.gaussians.mean
+        return mahalanobis2(error, self.gaussians.covariance) / self.gaussians.radius2
+
+    @cached_property
     def covered(self) -> Bools:
         """Whether each outcome lies in its region."""
-        error = self.transitions.outcome - self.gaussians.mean
-        return mahalanobis2(error, self.gaussians.covariance) <= self.gaussians.radius2
+        return self.ratio2 <= 1
 
     @cached_property
     def covered_uncalibrated(self) -> Bools:
         """The same for the model as given."""
         data, dynamics = self.transitions, self.model.dynamics
-        error = data.outcome - regressors(data.twist, data.action) @ dynamics.gain.T
+        error = data.outcome - dynamics.mean(data.twist, data.action)
         return mahalanobis2(error, dynamics.covariance) <= self.gaussians.radius2
 
     @property
@@ -83,17 +88,35 @@ class Evaluation:
         PREDICTIONS.write(path, file.getvalue())
 
 
-def evaluate(model: Model, transitions: Transitions) -> Evaluation:
-    """Predict every transition, with no adaptation.
+def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Evaluation:
+    """Predict every transition: as stored, or `online`, as one running node would in that order.
 
     Raises:
         OcularError: There are none, or their shapes do not fit the model.
     """
-    data = transitions
-    if not len(data):
+    if not len(transitions):
         raise OcularError("there is no transition to evaluate: no command was followed by odometry")
-    columns = ("twist", "action", "footprint", "outcome")
-    check_shapes(model.dynamics, model.settings, **{name: getattr(data, name) for name in columns})
-    places = model.describe(data.footprint, data.pose)
-    gaussians = model.predict_at(places, regressors(data.twist, data.action), data.status)
-    return Evaluation(model, data, gaussians)
+    data, predictor = checked(transitions, model.dynamics, model.settings), model.predictor
+    ground = model.describe(data.footprint, data.pose)
+    situations = Situations.of(data.twist, data.history, ground, data.status)
+    step = predictor.step(situations, data.action.T.copy())
+    stored = Evaluation(model, data, predictor.gaussians(step))
+    if not online:
+        return stored
+    step = step.widened(_tracked_widening(stored, step.threshold))
+    return Evaluation(model, data, predictor.gaussians(step))
+
+
+def _tracked_widening(stored: Evaluation, thresholds: Ints) -> Floats:
+    """Each row is widened by the outcomes that had come by its start."""
+    data, tracking, step = stored.transitions, Tracking(stored.model), stored.model.dynamics.step
+    stamps, runs, ratios2 = data.stamp.tolist(), data.run.tolist(), stored.ratio2.tolist()
+    widening, known = np.ones(len(data)), 0
+    for row, threshold in enumerate(thresholds.tolist()):
+        while known < row and not (
+            runs[known] == runs[row] and 0 < stamps[row] - stamps[known] < step
+        ):
+            tracking.observe(int(thresholds[known]), ratios2[known] / widening[known])
+            known += 1
+        widening[row] = tracking.widening.step[threshold]
+    return widening

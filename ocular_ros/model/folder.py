@@ -1,4 +1,4 @@
-"""The model folder: `manifest.yaml`, `encoder.onnx` and `tree.pkl`."""
+"""The model folder: `manifest.yaml`, `tree.pkl`, and an ONNX file for each network."""
 
 import io
 import pickle
@@ -11,21 +11,27 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from ocular_ros import __version__
-from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
+from ocular_ros.inference import OnnxModel
 from ocular_ros.model import safe_pickle, storage
-from ocular_ros.model.methods import method_named
-from ocular_ros.model.model import Model, TubeStep
-from ocular_ros.model.novelty import KnownGround
-from ocular_ros.model.regions import Leaf
+from ocular_ros.model.contents import contents_of, has_same_nominal, model_from, upgraded
+from ocular_ros.model.model import Model
 from ocular_ros.model.storage import MANIFEST, REPORT
+from ocular_ros.motion.network import MotionNetwork
+from ocular_ros.motion.nominal import OnnxNominal
+from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import read_yaml
 from ocular_ros.terrain.encoder import Encoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
-ENCODER, TREE = "encoder.onnx", "tree.pkl"
+ENCODER, MOTION, NOMINAL, TREE = "encoder.onnx", "motion.onnx", "nominal.onnx", "tree.pkl"
+_NETWORKS = {
+    ENCODER: ("encoder", Encoder),
+    MOTION: ("network", MotionNetwork),
+    NOMINAL: ("nominal", OnnxNominal),
+}
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "classes", "map", "footprint"}
 
 
@@ -34,7 +40,7 @@ def check_destination(path: Path, force: bool) -> None:
 
     It must be new or empty, or hold a model if `force` is set, with nobody else's file in the way.
     """
-    storage.check(path, (ENCODER, TREE, REPORT), force)
+    storage.check(path, (*_NETWORKS, TREE, REPORT), force)
 
 
 def save(
@@ -50,16 +56,10 @@ def save(
     Raises:
         OcularError: As `check_destination`, or a write failed and the folder is as it was.
     """
-    content = {
-        "tree": model.estimator,
-        "leaf_of_node": model.tree.leaf,
-        "leaves": [leaf._asdict() for leaf in model.leaves],
-        "known_ground": model.known_ground._asdict(),
-        "tube": [step._asdict() for step in model.tube],
-    }
-    files = {TREE: pickle.dumps(content, safe_pickle.PROTOCOL)}
-    if model.encoder:
-        files[ENCODER] = model.encoder.onnx_model
+    files = {TREE: pickle.dumps(contents_of(model), safe_pickle.PROTOCOL)}
+    for name, (part, _) in _NETWORKS.items():
+        if isinstance(network := getattr(model, part), OnnxModel):
+            files[name] = network.onnx_model
     manifest = {
         "format_version": FORMAT_VERSION,
         "method": model.method,
@@ -73,8 +73,10 @@ def save(
     storage.write(Path(path), text.getvalue(), files, report, force)
 
 
-def load(path: Path | str) -> Model:
+def load(path: Path | str, nominal: Nominal | None = None) -> Model:
     """Read and check a model folder. Nothing in it is run as code.
+
+    A model that was fitted with a `nominal` function needs that function again.
 
     Raises:
         OcularError: A file is missing, damaged, foreign or of a newer format; it is named.
@@ -82,30 +84,29 @@ def load(path: Path | str) -> Model:
     path = Path(path)
     manifest = read_yaml(path / MANIFEST)
     with _blaming(path / MANIFEST):
-        if (version := manifest["format_version"]) != FORMAT_VERSION:
-            raise ValueError(f"its format is {version!r} and this release reads {FORMAT_VERSION}")
-        settings, method = Settings(**manifest["settings"]), manifest["method"]
-        names = [TREE, ENCODER] if method_named(method).sees else [TREE]
-        digests = {name: manifest["sha256"][name] for name in names}
+        if (version := manifest["format_version"]) not in range(1, FORMAT_VERSION + 1):
+            raise ValueError(f"its format is {version!r} and the newest known is {FORMAT_VERSION}")
+        settings, method = Settings(**manifest["settings"]), str(manifest["method"])
+        listed = manifest["sha256"]
+        digests = {name: listed[name] for name in (TREE, *(_NETWORKS.keys() & listed))}
     data = {name: _verified(path / name, digest) for name, digest in digests.items()}
-    footprint = np.zeros((1, settings.footprint.cells, settings.footprint.cells), dtype=np.uint8)
+    parts: dict[str, Any] = {"encoder": None, "nominal": nominal}
+    for name in _NETWORKS.keys() & data:
+        part, kind = _NETWORKS[name]
+        with _blaming(path / name):
+            parts[part] = kind(data[name])
     with _blaming(path / ENCODER):
-        encoder = Encoder(data[ENCODER]) if ENCODER in data else None
-        if encoder:
-            encoder(footprint)
+        if encoder := parts["encoder"]:
+            encoder(np.zeros((1, settings.footprint.cells, settings.footprint.cells), np.uint8))
     with _blaming(path / TREE):
-        content = safe_pickle.load_plain(data[TREE])
-        model = Model(
-            settings,
-            method,
-            encoder,
-            Tree.from_nodes(content["tree"]["tree_"]["nodes"], content["leaf_of_node"]),
-            [Leaf(**leaf) for leaf in content["leaves"]],
-            KnownGround(**content["known_ground"]),
-            [TubeStep(**step) for step in content["tube"]],
-            content["tree"],
+        contents = safe_pickle.load_plain(data[TREE])
+        contents = upgraded(contents) if version == 1 else contents
+        model = model_from(contents, settings=settings, method=method, **parts)
+    if not has_same_nominal(model, contents):
+        raise OcularError(
+            f"{path} was calibrated with another nominal model: give `load` the function that "
+            "`fit` had, if any. For a node, export it as ONNX and calibrate with dynamics.nominal"
         )
-        _check_arrays(model)
     return model
 
 
@@ -118,35 +119,6 @@ def _verified(file: Path, digest: str) -> bytes:
         if storage.digest_of(data) != digest:
             raise ValueError(f"its SHA-256 is not the one in {MANIFEST}")
     return data
-
-
-def _check_arrays(model: Model) -> None:
-    """Compiled loops index these arrays unchecked, so every index must be proved in range here."""
-    tree, (states, width) = model.tree, model.dynamics.gain.shape
-    features = 2 * len(model.axes) + model.place_units
-    scored: list[Leaf | TubeStep] = [*model.leaves, *model.tube]
-    sound = {
-        "splits": tree.leaf.ndim == 1
-        and sorted(tree.leaf[tree.leaf >= 0]) == list(range(len(model.leaves)))
-        and np.all((tree.feature >= 0) & (tree.feature < features)),
-        "leaves": all(
-            (leaf.gain.shape, leaf.shape.shape, leaf.bounds.shape)
-            == ((states, width), (states, states), (2, width - 1))
-            and np.linalg.eigvalsh(leaf.shape)[0] > 0
-            and leaf.typical_scale > 0
-            for leaf in model.leaves
-        )
-        and all(step.shape.shape == (2, 2) for step in model.tube),
-        "scores": all(
-            each.design_effect >= 1 and each.scores2[0] >= 0 and np.all(np.diff(each.scores2) >= 0)
-            for each in scored
-        )
-        and all(np.isfinite(part).all() for each in scored for part in each),
-        "classes": all(each.shape == (256,) and each.dtype == bool for each in model.known_ground),
-    }
-    if faulty := [part for part, passed in sound.items() if not passed]:
-        raise ValueError(f"its {' and '.join(faulty)} do not fit the model in {MANIFEST}")
-    _ = model.regions
 
 
 @contextmanager

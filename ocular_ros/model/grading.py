@@ -5,7 +5,6 @@ import numpy as np
 from ocular_ros.arrays import ClassCodes
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.model import Model
-from ocular_ros.motion.presets import regressors
 from ocular_ros.terrain.classes import UNKNOWN
 
 HIGHEST_GRADE = 80
@@ -21,20 +20,20 @@ def terrain_grades(model: Model) -> ClassCodes:
     Where outcomes fall k times as far from its prediction as on the reference itself, the grade
     is 100 (1 - 1 / k).
     """
+    model = model.memoryless
     bounds, cells = model.regions.bounds, model.settings.footprint.cells
     low, high = np.maximum(bounds[:, 0].min(axis=0), -10), np.minimum(bounds[:, 1].max(axis=0), 10)
     probes = (low + high) / 2 + np.random.default_rng(0).uniform(-0.4, 0.4, (_PROBES, len(low))) * (
         high - low
     )
-    motion = regressors(probes[:, :3], probes[:, 3:])
     answers = {}
     for code in range(1, len(model.settings.classes.names) + 1):
         uniform = np.full((_PROBES, cells, cells), code, dtype=np.uint8)
-        gaussians = model.predict_at(model.describe(uniform, np.zeros((_PROBES, 3))), motion)
+        gaussians = model.predict(probes[:, :3], probes[:, 3:], uniform)
         if np.any(gaussians.leaf >= 0):
             answers[code] = gaussians
 
-    def merit(code: int) -> tuple[float, float]:
+    def traction_then_tightness(code: int) -> tuple[float, float]:
         leaves = answers[code].leaf[answers[code].leaf >= 0]
         response = np.linalg.norm(model.regions.gain[leaves][:, :, 3:-1], axis=(1, 2)).mean()
         return round(10 * np.log(response + 1e-12)), -np.log(model.regions.scale[leaves]).mean()
@@ -42,7 +41,7 @@ def terrain_grades(model: Model) -> ClassCodes:
     grades = np.full(256, HIGHEST_GRADE, dtype=np.uint8)
     if not answers:
         return grades
-    reference = answers[max(answers, key=merit)]
+    reference = answers[max(answers, key=traction_then_tightness)]
     for code, answer in answers.items():
         spread = np.trace(
             np.linalg.solve(reference.covariance, answer.covariance), axis1=1, axis2=2

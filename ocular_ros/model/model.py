@@ -1,50 +1,38 @@
 """A calibrated model: footprint, velocity and action in, calibrated Gaussian out."""
 
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocular_ros.arrays import ClassCodes, Floats, Ints
-from ocular_ros.conformal.tree import Tree, leaves_of
+from ocular_ros.arrays import Array, ClassCodes, Floats
+from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
-from ocular_ros.model.methods import METHODS
-from ocular_ros.model.novelty import KnownGround
+from ocular_ros.model.novelty import KnownGround, KnownMotion
+from ocular_ros.model.predictor import Gaussians, Ground, Predictor, Situations
 from ocular_ros.model.regions import (
-    Gaussians,
     Leaf,
     Regions,
-    answer,
     build_regions,
     calibrated_scales,
+    with_fallback_of,
 )
-from ocular_ros.model.transitions import class_codes, finite_rows
+from ocular_ros.model.transitions import Transitions, class_codes, finite_rows
+from ocular_ros.model.tube import NO_TUBE, Tube
 from ocular_ros.motion.axes import motion_axes
-from ocular_ros.motion.presets import Dynamics, build_dynamics, regressors
+from ocular_ros.motion.history import history_width
+from ocular_ros.motion.network import MotionNetwork
+from ocular_ros.motion.presets import Dynamics, Nominal, build_dynamics
 from ocular_ros.settings import Settings
 from ocular_ros.settings.root import MIN_ALPHA
 from ocular_ros.terrain.encoder import Encoder
 
-
-class Places(NamedTuple):
-    """What the tree needs to know about N places on the ground."""
-
-    description: Floats
-    """N x L, float32: the latent of the footprint, or what a baseline uses in its stead."""
-    status: Ints
-    """N: 0, or the fallback that the ground calls for."""
-
-
-class TubeStep(NamedTuple):
-    """The calibration of the predicted position some number of steps ahead."""
-
-    shape: Floats
-    """2 x 2 in the predicted body frame, with a longest axis of 1."""
-    scores2: Floats
-    design_effect: float
+LEARNED, AFFINE, PAPER = "ocular-learned", "ocular-affine", "ocular"
+UNCALIBRATED, BY_POSITION = "nocp", "lucca"
+"""The two of the paper's baselines that answer differently, since any method can be stored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,40 +45,63 @@ class Model:
     tree: Tree
     leaves: list[Leaf]
     known_ground: KnownGround
-    tube: list[TubeStep] = field(default_factory=list)
+    tube: Tube = NO_TUBE
     estimator: Any = None
     """The scikit-learn tree that `tree` was cut from, or its inert stand-in after loading."""
+    nominal: Nominal | None = None
+    """The user's own, in place of the preset's mean."""
+    known_motion: KnownMotion | None = None
+    network: MotionNetwork | None = None
+    affine: "Model | None" = None
+    """Beside a network: it gives the fallback, and answers callers that have no history."""
 
     @cached_property
     def dynamics(self) -> Dynamics:
         """The uncalibrated model."""
-        return build_dynamics(self.settings.dynamics)
+        return build_dynamics(self.settings.dynamics, self.nominal)
 
     @cached_property
-    def axes(self) -> Floats:
-        """The weights of the motion features."""
-        return motion_axes(self.dynamics)[1]
+    def memoryless(self) -> "Model":
+        """The calibrated model that reads only the twist, the action and the ground."""
+        return self.affine or (replace(self, known_motion=None) if self.known_motion else self)
 
     @cached_property
-    def place_units(self) -> int:
-        """L, the length of a place's description."""
+    def history_width(self) -> int:
+        """How many numbers of history it reads."""
+        return history_width(self.dynamics) if self.known_motion else 0
+
+    @cached_property
+    def latent_units(self) -> int:
+        """L, the length of a latent."""
         cells = self.settings.footprint.cells
         blank = self.describe(np.zeros((1, cells, cells), dtype=np.uint8), np.zeros((1, 3)))
-        return int(blank.description.shape[1])
+        return int(blank.latents.shape[1])
 
     @cached_property
     def boxes(self) -> Floats:
         """Leaves x 2 x features: the lower and upper limits of each leaf's cell."""
-        return self.tree.boxes(2 * len(self.axes) + self.place_units)
+        return self.tree.boxes(2 * len(motion_axes(self.dynamics)[1]) + self.latent_units)
 
     @cached_property
     def regions(self) -> Regions:
         """Each leaf's Gaussian at this model's alpha and confidence."""
         alpha = self.settings.alpha
         scales: Floats = np.ones(len(self.leaves))
-        if METHODS[self.method].calibrates:
+        if self.method != UNCALIBRATED:
             scales = calibrated_scales(self.leaves, alpha, self.settings.confidence)
-        return build_regions(self.leaves, scales, alpha)
+        regions = build_regions(self.leaves, scales, alpha)
+        return with_fallback_of(self.affine.regions, regions) if self.affine else regions
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The step that every answer comes from."""
+        return Predictor(self.dynamics, self.tree, self.regions, self.known_motion, self.network)
+
+    @cached_property
+    def tube_thresholds2(self) -> Floats:
+        """TERRAINS x the calibrated steps, at this model's alpha; see `Tube.thresholds2`."""
+        levels = self.settings.alpha, self.settings.confidence
+        return self.tube.thresholds2(*levels)
 
     @cached_property
     def fingerprint(self) -> int:
@@ -110,42 +121,43 @@ class Model:
             raise OcularError(
                 f"alpha must lie between {MIN_ALPHA:g} and 1, and confidence from 0 to below 1"
             )
-        levels = {"alpha": alpha, "confidence": confidence}
-        model = replace(self, settings=self.settings.model_copy(update=levels))
+        settings = self.settings.model_copy(update={"alpha": alpha, "confidence": confidence})
+        affine = self.affine and self.affine.at(alpha, confidence)
+        model = replace(self, settings=settings, affine=affine)
         _ = model.regions
         return model
 
-    def describe(self, footprints: ClassCodes, poses: Floats) -> Places:
+    def describe(self, footprints: ClassCodes, poses: Floats) -> Ground:
         """Encode N footprints. Only the position baseline looks at their `poses` (N x 3)."""
         if self.encoder:
-            return Places(self.encoder(footprints), self.known_ground.status(footprints))
-        used = 2 * (METHODS[self.method].place == "position")
-        return Places(poses[:, :used].astype(np.float32), np.zeros(len(poses), dtype=np.int64))
+            return Ground(self.encoder(footprints), self.known_ground.status(footprints))
+        latents = poses[:, : 2 * (self.method == BY_POSITION)].astype(np.float32)
+        return Ground(latents, np.zeros(len(poses), dtype=np.int64))
 
-    def predict_at(
-        self, places: Places, motion: Floats, status: ArrayLike = 0, widening: float = 1.0
+    def predict(
+        self,
+        twist: ArrayLike,
+        action: ArrayLike,
+        footprint: ArrayLike,
+        history: ArrayLike | None = None,
     ) -> Gaussians:
-        """The Gaussians for N rows of `regressors`, at N places or all at one.
-
-        A nonzero `status` calls for the fallback, as the ground itself may.
-        """
-        rows = np.arange(len(motion)) % max(len(places.status), 1)
-        columns = np.ascontiguousarray(motion.T)
-        leaves = leaves_of(self.tree, self.axes, columns, places.description, rows)
-        statuses = np.where(status, status, places.status[rows])
-        return answer(self.regions, motion, leaves, statuses, widening)
-
-    def predict(self, twist: ArrayLike, action: ArrayLike, footprint: ArrayLike) -> Gaussians:
         """The calibrated next-state Gaussians for a batch, shaped as in `Transitions`.
+
+        Without a `history` the `memoryless` model answers: as true, but wider.
 
         Raises:
             OcularError: A shape does not fit the model or a value is not finite.
         """
         twist, action = finite_rows("twist", twist), finite_rows("action", action)
-        footprint = class_codes(footprint)
-        check_shapes(self.dynamics, self.settings, twist=twist, action=action, footprint=footprint)
-        places = self.describe(footprint, np.full((len(twist), 3), np.nan))
-        return self.predict_at(places, regressors(twist, action))
+        footprint, model = class_codes(footprint), self.memoryless if history is None else self
+        arrays: dict[str, Array] = {"twist": twist, "action": action, "footprint": footprint}
+        past: Floats = np.zeros((len(twist), 0))
+        if history is not None:
+            past = arrays["history"] = finite_rows("history", history)
+        check_shapes(self.dynamics, self.settings, **arrays)
+        ground = self.describe(footprint, np.full((len(twist), 3), np.nan))
+        step = model.predictor.step(Situations.of(twist, past, ground), action.T.copy())
+        return model.predictor.gaussians(step)
 
 
 def check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | ClassCodes) -> None:
@@ -156,7 +168,19 @@ def check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | Clas
         "action": (count, len(dynamics.action)),
         "footprint": (count, cells, cells),
         "outcome": (count, len(dynamics.state)),
+        "history": (count, history_width(dynamics)),
     }
     for name, values in arrays.items():
         if values.shape != expected[name]:
             raise OcularError(f"{name} has the shape {values.shape}; expected {expected[name]}")
+
+
+def checked(data: Transitions, dynamics: Dynamics, settings: Settings) -> Transitions:
+    """`data`, with histories from the order of its rows if it has none.
+
+    Raises:
+        OcularError: As `check_shapes`.
+    """
+    columns = ["twist", "action", "footprint", "outcome", *["history"] * bool(data.history.size)]
+    check_shapes(dynamics, settings, **{name: getattr(data, name) for name in columns})
+    return data if data.history.size else data.with_history(dynamics, settings.command_timeout)

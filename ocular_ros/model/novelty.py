@@ -1,10 +1,11 @@
-"""Recognises ground that the calibration says nothing about."""
+"""Recognises ground and motion that the calibration says nothing about."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Ints
+from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.status import Status
 from ocular_ros.terrain.classes import UNKNOWN
@@ -12,6 +13,10 @@ from ocular_ros.terrain.classes import UNKNOWN
 _MOST_UNKNOWN = 0.5
 _MOST_UNSEEN = 0.1
 _MOST_UNDRIVEN = 1 / 3
+_PROTOTYPES, _ROWS_A_PROTOTYPE, _MOST_ROWS_CLUSTERED = 64, 20, 10_000
+_FAMILIAR_SHARE = 0.997
+_RANGE_MARGIN, _SLOPE_MARGIN = 0.1, 0.01
+_BATCH = 8192
 _UNKNOWN_GROUND, _NOVEL_INPUT = int(Status.UNKNOWN_GROUND), int(Status.NOVEL_INPUT)
 
 
@@ -39,6 +44,95 @@ class KnownGround(NamedTuple):
     def status(self, footprints: ClassCodes) -> Ints:
         """For each footprint: 0, UNKNOWN_GROUND or NOVEL_INPUT."""
         return _status(footprints, self.seen, self.driven)
+
+
+class KnownMotion(NamedTuple):
+    """Where the calibration's inputs lay, all of them jointly. The arrays are float32."""
+
+    bounds: Floats
+    """2 x F: the lowest and highest value of each input, with a margin."""
+    whitener: Floats
+    """F x F, scaled so that a distance of 1 from the nearest prototype is the limit."""
+    prototypes: Floats
+    """F x P: centres of clusters of the partition set's whitened inputs, taken from mid-range."""
+    slope_input: int
+    steepest: float
+    """The sine of the steepest slope in any direction, with a margin."""
+    latent_units: int
+    """How many of the inputs, at the end, are the latent's."""
+
+    @classmethod
+    def of(
+        cls, learned: Floats, held_out: Floats, floors: Floats, layout: tuple[int, int], seed: int
+    ) -> "KnownMotion":
+        """From each set's inputs (N x F). Differences under `floors` (F) are never novel.
+
+        `layout` is the `slope_input` and the `latent_units`.
+        """
+        slope, units = layout
+        every = np.concatenate([learned, held_out])
+        margin = _RANGE_MARGIN * np.ptp(every, axis=0) + floors
+        bounds = np.array([every.min(axis=0) - margin, every.max(axis=0) + margin], np.float32)
+        whitener = np.linalg.inv(np.linalg.cholesky(np.cov(learned.T) + np.diag(floors**2))).T
+        rows = learned[:: len(learned) // _MOST_ROWS_CLUSTERED + 1] - bounds.mean(axis=0)
+        count = min(max(len(rows) // _ROWS_A_PROTOTYPE, 1), _PROTOTYPES)
+        prototypes = _cluster(rows @ whitener, count, seed).T
+        steepest = np.hypot(*every.T[slope : slope + 2]).max()
+        rest = slope, float((1 + _RANGE_MARGIN) * steepest + _SLOPE_MARGIN), units
+        unscaled = cls(bounds, _single(whitener), _single(prototypes), *rest)
+        limit = max(float(np.quantile(unscaled.novelty(held_out), _FAMILIAR_SHARE)), 1.0) ** 0.5
+        return cls(bounds, _single(whitener / limit), _single(prototypes / limit), *rest)
+
+    def novelty(self, inputs: Floats) -> Floats:
+        """For each row (N x F), its squared distance over the limit; above 1 is novel."""
+        if len(inputs) > _BATCH:
+            starts = range(0, len(inputs), _BATCH)
+            return np.concatenate([self.novelty(inputs[at : at + _BATCH]) for at in starts])
+        return _novelty(inputs, *self[:5])
+
+
+def _single(values: Floats) -> Floats:
+    return np.ascontiguousarray(values, dtype=np.float32)
+
+
+def _cluster(rows: Floats, count: int, seed: int) -> Floats:
+    from scipy.cluster.vq import kmeans2
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Rows that repeat leave clusters empty, which is harmless.
+        return np.asarray(kmeans2(rows, count, minit="points", seed=seed)[0])
+
+
+@compiled
+def _novelty(
+    inputs: Floats,
+    bounds: Floats,
+    whitener: Floats,
+    prototypes: Floats,
+    slope: int,
+    steepest: float,
+) -> Floats:
+    count, width = inputs.shape
+    middle, half = (bounds[0] + bounds[1]) * np.float32(0.5), (bounds[1] - bounds[0]) / 2
+    centred, novelty = np.empty((width, count), np.float32), np.empty(count, np.float32)
+    for n in range(count):
+        novelty[n] = (inputs[n, slope] ** 2 + inputs[n, slope + 1] ** 2) / steepest**2
+    for i in range(width):
+        per_half = np.float32(1 / half[i])
+        for n in range(count):
+            centred[i, n] = inputs[n, i] - middle[i]
+            novelty[n] = max(novelty[n], (centred[i, n] * per_half) ** 2)
+    white = whitener.T @ centred
+    products = prototypes.T @ white
+    nearest = np.full(count, np.inf, np.float32)
+    for prototype in range(prototypes.shape[1]):
+        length2 = np.sum(prototypes[:, prototype] ** 2)
+        for n in range(count):
+            nearest[n] = min(nearest[n], length2 - np.float32(2) * products[prototype, n])
+    for i in range(width):
+        for n in range(count):
+            nearest[n] += white[i, n] * white[i, n]
+    return np.maximum(novelty, nearest)
 
 
 @compiled

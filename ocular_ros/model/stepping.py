@@ -1,143 +1,151 @@
-"""Steps many planar states through the calibrated dynamics at once.
+"""Moves many planar states by the predictor's means.
 
-A state is a column of x, y, cos(yaw), sin(yaw) in `odom`, then vx, vy, wz in the body frame. A
-point with no heading of its own is turned to face its direction of travel, as its camera is.
+A state is a column of x, y, cos(yaw), sin(yaw) in `odom`, then vx, vy, wz in the body frame, then
+the history if the predictor reads one.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.conformal.tree import Tree, leaves_of
-from ocular_ros.model.model import Model
+from ocular_ros.model.predictor import UNWIDENED, Predictor, Situations, Step
+from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, LATEST_SHARE, SLOPE, STEP_CHANGE
 
-_TURNING_SPEED = 0.3
-_PLANAR_ACTION = ("linear.x", "linear.y")
+PLANAR = 7
+Heading = Callable[[Floats], Floats]
+"""For a base whose model has no heading: states in, the cosine and sine (2 x N) of its turn out."""
 
 
-class Stepper(NamedTuple):
-    """A model as the arrays that compiled rollouts need. The last leaf is the fallback."""
-
-    tree: Tree
-    axes: Floats
-    gain: Floats
-    """Leaves x 6 x (4 + m), for x, y, yaw, vx, vy, wz."""
-    headingless: bool
-    """Whether actions are given in `odom`, and the heading follows the velocity."""
-
-    @classmethod
-    def of(cls, model: Model) -> "Stepper":
-        """Velocities that the model leaves out are held, and poses it leaves out follow them."""
-        dynamics, gains = model.dynamics, model.regions.gain
-        planar = np.zeros((len(gains), 6, gains.shape[2]))
-        planar[:, 3:, :3] = np.eye(3)
-        planar[:, dynamics.planar_index] = gains
-        headingless = dynamics.velocity_in_start_frame and dynamics.action == _PLANAR_ACTION
-        if headingless:
-            planar[:, 5] = 0
-        for pose in {0, 1, 2} - set(dynamics.planar_index.tolist()):
-            planar[:, pose] = dynamics.dt * planar[:, pose + 3]
-        return cls(model.tree, model.axes, planar, headingless)
-
-    def actions_of(self, commands: Floats, poses: Floats) -> Floats:
-        """Commands (N x m) sent at `poses` (N x 3), as the actions (m x N) that `advance` takes."""
-        if not self.headingless:
-            return np.ascontiguousarray(commands.T)
-        turned = (commands[:, 0] + 1j * commands[:, 1]) * np.exp(1j * poses[:, 2])
-        return np.array([turned.real, turned.imag])
+def states_of(poses: Floats, twists: Floats, histories: Floats) -> Floats:
+    """States from rows of poses (x, y, yaw), twists and histories."""
+    heading = np.cos(poses[:, 2]), np.sin(poses[:, 2])
+    return np.array([*poses[:, :2].T, *heading, *twists.T, *histories.T])
 
 
 def position_errors(states: Floats, poses: Floats) -> Floats:
-    """Where `poses` (N x 3) lie in the body frames of `states` (7 x N), as N x 2."""
-    east, north = poses[:, :2].T - states[:2]
-    return np.stack(
-        [states[2] * east + states[3] * north, states[2] * north - states[3] * east], axis=1
-    )
+    """Where `poses` (N x 3) lie in the body frames of `states`, as N x 2."""
+    return into_body(states, poses[:, :2].T - states[:2]).T
 
 
-def states_of(poses: Floats, twists: Floats) -> Floats:
-    """States (7 x N) from poses (N x 3: x, y, yaw) and twists (N x 3)."""
-    return np.array([*poses[:, :2].T, np.cos(poses[:, 2]), np.sin(poses[:, 2]), *twists.T])
+def into_odom(poses: Floats, vectors: Floats) -> Floats:
+    """Vectors (N x 2) in the body frames of `poses` (N x 3), in `odom` (2 x N)."""
+    turned = (vectors[:, 0] + 1j * vectors[:, 1]) * np.exp(1j * poses[:, 2])
+    return np.array([turned.real, turned.imag])
 
 
 @compiled
-def advance(stepper: Stepper, states: Floats, actions: Floats, places: Floats, rows: Ints) -> Ints:
-    """Move `states` (7 x N) one step in place, and return the leaf of each; -1 is the fallback.
+def into_body(states: Floats, vectors: Floats) -> Floats:
+    """Vectors (2 x N) in `odom`, in the body frames of `states`."""
+    turned = np.empty((2, states.shape[1]))
+    for n in range(states.shape[1]):
+        cos, sin, east, north = states[2, n], states[3, n], vectors[0, n], vectors[1, n]
+        turned[0, n], turned[1, n] = cos * east + sin * north, cos * north - sin * east
+    return turned
+
+
+def advance(
+    predictor: Predictor,
+    states: Floats,
+    actions: Floats,
+    ground: tuple[Floats, Ints, Ints],
+    widening: Floats = UNWIDENED,
+    heading: Heading | None = None,
+) -> tuple[Floats, Step]:
+    """The states one step later, and the prediction that moved them.
 
     Args:
-        stepper: The model.
+        predictor: The model.
         states: Where the step starts.
-        actions: m x N; in `odom` for a headingless stepper.
-        places: Descriptions of places (any number x L).
-        rows: The row of `places` under each state, or -1 where the ground calls for the fallback.
+        actions: m x N; in `odom` for a headingless model.
+        ground: The `latents`, `ground` and `status` of `Situations`.
+        widening: As for `Predictor.step`.
+        heading: How a headingless base turns; without it, it does not.
     """
-    count = states.shape[1]
-    regressors = _regressors(states, actions, stepper.headingless)
-    leaves = leaves_of(stepper.tree, stepper.axes, regressors, places, rows)
-    gain, change = stepper.gain, np.empty((5, count))
-    for n in range(count):
-        leaves[n] = leaves[n] if rows[n] >= 0 else -1
-        leaf = np.uint32(leaves[n] if rows[n] >= 0 else len(gain) - 1)
-        ahead = left = turn = vx = vy = wz = 0.0
-        for column in range(len(regressors)):
-            value = regressors[column, n]
-            ahead += gain[leaf, 0, column] * value
-            left += gain[leaf, 1, column] * value
-            turn += gain[leaf, 2, column] * value
-            vx += gain[leaf, 3, column] * value
-            vy += gain[leaf, 4, column] * value
-            wz += gain[leaf, 5, column] * value
-        change[0, n], change[1, n], change[2, n] = ahead, left, turn
-        states[4, n], states[5, n], states[6, n] = vx, vy, wz
-    _move(states, change, stepper.headingless)
-    return leaves
-
-
-# The two loops below run over whole rows with no branches, so that they compile to vector code.
-@compiled
-def _regressors(states: Floats, actions: Floats, headingless: bool) -> Floats:
-    count = states.shape[1]
-    regressors = np.empty((len(actions) + 4, count))
-    for row in range(len(regressors) - 1):
-        source, target = states[4 + row] if row < 3 else actions[row - 3], regressors[row]
-        for n in range(count):
-            target[n] = source[n]
-    regressors[-1] = 1.0
-    if headingless:
-        cos, sin, ahead, left = states[2], states[3], regressors[3], regressors[4]
-        for n in range(count):
-            ahead[n], left[n] = (
-                cos[n] * ahead[n] + sin[n] * left[n],
-                cos[n] * left[n] - sin[n] * ahead[n],
-            )
-    return regressors
+    dynamics = predictor.dynamics
+    if dynamics.headingless:
+        actions = into_body(states, actions)
+    step = predictor.step(Situations(states[4:PLANAR], states[PLANAR:], *ground), actions, widening)
+    unpublished = step.correction.unpublished
+    after = _move(
+        states, step.mean, dynamics.planar_index, step.leaf, unpublished, dynamics.dt,
+        dynamics.headingless,
+    )  # fmt: skip
+    if heading and dynamics.headingless:
+        _turn_base(after, heading(after))
+    if len(states) > PLANAR:
+        _remember(states, after, actions, step.leaf, unpublished)
+    return after, step
 
 
 @compiled
-def _move(states: Floats, change: Floats, headingless: bool) -> None:
-    x, y, cos, sin, vx, vy = states[0], states[1], states[2], states[3], states[4], states[5]
-    ahead, left, turn_cos, turn_sin = change[0], change[1], change[3], change[4]
-    count = len(x)
-    for n in range(count):
-        x[n] += cos[n] * ahead[n] - sin[n] * left[n]
-        y[n] += sin[n] * ahead[n] + cos[n] * left[n]
-    if headingless:
+def _move(
+    states: Floats,
+    mean: Floats,
+    planar_index: Ints,
+    leaves: Ints,
+    unpublished: Floats,
+    dt: float,
+    headingless: bool,
+) -> Floats:
+    """Velocities that nothing predicts are held, and poses that nothing predicts follow them."""
+    count = states.shape[1]
+    after, change = np.empty_like(states), np.empty((6, count))
+    for axis in range(3):
         for n in range(count):
-            speed = math.sqrt(vx[n] * vx[n] + vy[n] * vy[n])
-            turns = speed > _TURNING_SPEED
-            turn_cos[n], turn_sin[n] = (
-                vx[n] / speed if turns else 1.0,
-                vy[n] / speed if turns else 0.0,
-            )
-            vx[n], vy[n] = speed if turns else vx[n], 0.0 if turns else vy[n]
-    else:
-        for n in range(count):
-            turn_cos[n], turn_sin[n] = math.cos(change[2, n]), math.sin(change[2, n])
+            learned = unpublished[n, axis] if len(unpublished) and leaves[n] >= 0 else 0.0
+            change[3 + axis, n] = 0.0 if headingless else states[4 + axis, n] + learned
+    for row in (3, 4, 5, 0, 1, 2):
+        for i in range(len(planar_index)):
+            if planar_index[i] == row:
+                for n in range(count):
+                    change[row, n] = mean[n, i]
+                break
+        else:
+            for n in range(count * (row < 3)):
+                change[row, n] = dt * change[row + 3, n]
     for n in range(count):
-        cos[n], sin[n] = (
-            cos[n] * turn_cos[n] - sin[n] * turn_sin[n],
-            sin[n] * turn_cos[n] + cos[n] * turn_sin[n],
-        )
+        cos, sin, ahead, left = states[2, n], states[3, n], change[0, n], change[1, n]
+        turn = change[2, n]
+        turn_cos, turn_sin = (math.cos(turn), math.sin(turn)) if turn else (1.0, 0.0)
+        after[0, n] = states[0, n] + cos * ahead - sin * left
+        after[1, n] = states[1, n] + sin * ahead + cos * left
+        after[2, n], after[3, n] = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
+        after[4, n], after[5, n], after[6, n] = change[3, n], change[4, n], change[5, n]
+    return after
+
+
+@compiled
+def _turn_base(states: Floats, turn: Floats) -> None:
+    """Turn the body frame under a velocity that stays as it is."""
+    for n in range(states.shape[1]):
+        c, s = turn[0, n], turn[1, n]
+        cos, sin, vx, vy = states[2, n], states[3, n], states[4, n], states[5, n]
+        states[2, n], states[3, n] = cos * c - sin * s, sin * c + cos * s
+        states[4, n], states[5, n] = c * vx + s * vy, c * vy - s * vx
+
+
+@compiled
+def _remember(
+    before: Floats, after: Floats, actions: Floats, leaves: Ints, unpublished: Floats
+) -> None:
+    """Fill in the history of `after`. The ground is taken to be the plane that it started on."""
+    count, width = before.shape[1], len(actions)
+    old, new = before[PLANAR:], after[PLANAR:]
+    for n in range(count):
+        cos = after[2, n] * before[2, n] + after[3, n] * before[3, n]
+        sin = after[3, n] * before[2, n] - after[2, n] * before[3, n]
+        ahead, left = old[SLOPE, n], old[SLOPE + 1, n]
+        new[SLOPE, n], new[SLOPE + 1, n] = cos * ahead + sin * left, cos * left - sin * ahead
+    for axis in range(3):
+        for n in range(count):
+            change = new[STEP_CHANGE + axis, n] = after[4 + axis, n] - before[4 + axis, n]
+            learned = len(unpublished) > 0 and leaves[n] >= 0
+            latest = unpublished[n, 3 + axis] if learned else LATEST_SHARE * change
+            new[LATEST_CHANGE + axis, n] = latest
+    for row in range(COMMANDS, len(new)):
+        for n in range(count):
+            newest = row < COMMANDS + width
+            new[row, n] = actions[row - COMMANDS, n] if newest else old[row - width, n]

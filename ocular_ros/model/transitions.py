@@ -1,6 +1,6 @@
 """Transitions as arrays, one row each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 
 from ocular_ros.arrays import Array, ClassCodes, Floats, Ints
 from ocular_ros.errors import OcularError
+from ocular_ros.motion.history import MotionHistory, history_width
+from ocular_ros.motion.presets import Dynamics
+from ocular_ros.readings import Odometry
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Transitions:
     """N: which recording each row is from."""
     status: Ints
     """N: the fallback that the inputs called for, else 0."""
+    history: Floats
+    """N x h, as `MotionHistory` gives it; N x 0 to work it out from the order of the rows."""
 
     @classmethod
     def from_arrays(
@@ -43,6 +48,7 @@ class Transitions:
         pose: ArrayLike = np.nan,
         run: ArrayLike = 0,
         status: ArrayLike = 0,
+        history: ArrayLike | None = None,
     ) -> "Transitions":
         """Check and convert arrays. Without `pose`, no multi-step tube can be calibrated.
 
@@ -54,8 +60,11 @@ class Transitions:
             for name, values in (("twist", twist), ("action", action), ("outcome", outcome))
         )
         footprint, count = class_codes(footprint), len(twist)
-        if not count == len(action) == len(footprint) == len(outcome):
-            raise OcularError("twist, action, footprint and outcome must have one row a transition")
+        past = np.zeros((count, 0)) if history is None else finite_rows("history", history)
+        if not count == len(action) == len(footprint) == len(outcome) == len(past):
+            raise OcularError(
+                "twist, action, footprint, outcome and history must have one row a transition"
+            )
         if np.asarray(stamp).dtype.kind not in "iu":
             raise OcularError("stamp must be integer nanoseconds")
         try:
@@ -66,11 +75,13 @@ class Transitions:
             poses = np.broadcast_to(pose, (count, 3)).astype(float)
         except ValueError as error:
             raise OcularError(f"stamp, pose and run need one row a transition: {error}") from error
-        return cls(twist, action, footprint, outcome, stamps, poses, runs, statuses)
+        return cls(twist, action, footprint, outcome, stamps, poses, runs, statuses, past)
 
     @classmethod
     def join(cls, parts: Sequence["Transitions"]) -> "Transitions":
         """Concatenate `parts`, keeping their runs apart."""
+        if len({part.history.shape[1] for part in parts}) > 1:
+            parts = [replace(part, history=part.history[:, :0]) for part in parts]
         firsts = np.cumsum([0, *(part.run.max(initial=0) + 1 for part in parts)])
         parts = [
             replace(part, run=part.run + first) for part, first in zip(parts, firsts, strict=False)
@@ -78,6 +89,34 @@ class Transitions:
         return cls(
             *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls))
         )
+
+    def successors(self, step: int) -> Ints:
+        """For each row, the row of its run that starts about `step` (ns) later, or -1."""
+        after = np.full(len(self), -1)
+        for rows, stamps in self._stretches(step):
+            later = np.minimum(np.searchsorted(stamps, stamps + step - step // 4), len(rows) - 1)
+            found = np.abs(stamps[later] - stamps - step) <= step // 4
+            after[rows[found]] = rows[later[found]]
+        return after
+
+    def with_history(self, dynamics: Dynamics, command_timeout: float) -> "Transitions":
+        """With the history that the earlier rows of each run imply, on level ground."""
+        history = np.zeros((len(self), history_width(dynamics)))
+        for rows, stamps in self._stretches(dynamics.step):
+            past = MotionHistory(dynamics, max(command_timeout, dynamics.dt))
+            for row, stamp in zip(rows.tolist(), stamps.tolist(), strict=True):
+                past.add_odometry(Odometry.planar(stamp, (0, 0, 0), tuple(self.twist[row])))
+                history[row] = past.row()
+                past.add_command(self.action[row])
+        return replace(self, history=history)
+
+    def _stretches(self, step: int) -> Iterator[tuple[Ints, Ints]]:
+        """The rows and stamps of each part of a run in which time does not go back."""
+        order = np.argsort(self.run, kind="stable")
+        breaks = (np.diff(self.run[order]) != 0) | (np.diff(self.stamp[order]) < 0)
+        for rows in np.split(order, np.flatnonzero(breaks) + 1) if len(order) else ():
+            stamps = self.stamp[rows]
+            yield rows, np.arange(len(rows)) * step if stamps[0] == stamps[-1] else stamps
 
     def __len__(self) -> int:
         return len(self.twist)

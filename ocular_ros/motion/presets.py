@@ -1,7 +1,8 @@
 """The approximate linear Gaussian model and its three presets."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,8 @@ from ocular_ros.readings import SECOND
 from ocular_ros.settings import DynamicsSettings
 
 PLANAR_STATE = ("x", "y", "yaw", "vx", "vy", "wz")
+Nominal = Callable[[Floats, Floats], Floats]
+"""Twists (N x 3) and actions (N x m) to next states (N x d), in the starting body frame."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Dynamics:
     B: Floats
     Q: Floats
     start_covariance: Floats
+    function: Nominal | None = None
+    """The mean, where it is not linear; A and B are then only near it."""
 
     @property
     def step(self) -> int:
@@ -49,6 +54,11 @@ class Dynamics:
         return {"vx", "vy"} <= set(self.state) and not {"yaw", "wz"} & set(self.state)
 
     @cached_property
+    def headingless(self) -> bool:
+        """Whether it is a point that is pushed about the plane, whichever way its base faces."""
+        return self.velocity_in_start_frame and self.action == ("linear.x", "linear.y")
+
+    @cached_property
     def gain(self) -> Floats:
         """G (d x (4 + m)) such that the next mean is G @ `regressors(twist, action)`."""
         state_of_twist = np.eye(6)[self.planar_index, 3:]
@@ -58,6 +68,29 @@ class Dynamics:
     def covariance(self) -> Floats:
         """The uncalibrated one-step covariance (d x d)."""
         return np.asarray(self.A @ self.start_covariance @ self.A.T + self.Q)
+
+    def mean(self, twist: Floats, action: Floats) -> Floats:
+        """The uncalibrated next states (N x d) from twists (N x 3) and actions (N x m).
+
+        Raises:
+            OcularError: The user's function fails, or gives another shape.
+        """
+        if not (self.function and len(twist)):
+            return regressors(twist, action) @ self.gain.T
+        try:
+            mean = np.asarray(self.function(twist.copy(), action.copy()), dtype=float)
+        except Exception as error:  # It is the user's code or file.
+            raise OcularError(f"the nominal model failed on {len(twist)} rows: {error}") from error
+        if mean.shape != (expected := (len(twist), len(self.state))):
+            raise OcularError(
+                f"the nominal model gave the shape {mean.shape}; expected {expected}, a row of "
+                f"{', '.join(self.state)} for each twist"
+            )
+        return mean
+
+    def departure(self, twist: Floats, action: Floats) -> Floats:
+        """What `mean` adds to the linear model."""
+        return self.mean(twist, action) - regressors(twist, action) @ self.gain.T
 
     def outcome(
         self, start_pose: tuple[float, ...], end_pose: tuple[float, ...], twist: tuple[float, ...]
@@ -79,8 +112,8 @@ def regressors(twist: Floats, action: Floats) -> Floats:
     return np.concatenate([twist, action, np.ones((len(twist), 1))], axis=1)
 
 
-def build_dynamics(settings: DynamicsSettings) -> Dynamics:
-    """Fill in A, B and Q from a preset or from the user's matrices.
+def build_dynamics(settings: DynamicsSettings, nominal: Nominal | None = None) -> Dynamics:
+    """Fill in A, B and Q from a preset or from the user's matrices; `nominal` replaces the mean.
 
     Raises:
         OcularError: A matrix has the wrong size, Q is no covariance, or a setting does not apply.
@@ -90,7 +123,8 @@ def build_dynamics(settings: DynamicsSettings) -> Dynamics:
         if getattr(settings, name):
             raise OcularError(f"dynamics.{name} does not apply to the {settings.model} model")
     presets = {"double_integrator": _double_integrator, "unicycle": _unicycle, "linear": _linear}
-    return presets[settings.model](settings)
+    dynamics = presets[settings.model](settings)
+    return replace(dynamics, function=nominal) if nominal else dynamics
 
 
 def _double_integrator(settings: DynamicsSettings) -> Dynamics:

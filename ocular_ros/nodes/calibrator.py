@@ -4,7 +4,7 @@ import time
 
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from ocular_ros.calibrator import Calibrator
+from ocular_ros.calibrator import Calibrator, Prediction
 from ocular_ros.errors import OcularError
 from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
@@ -13,7 +13,6 @@ from ocular_ros.messages.gaussians import candidates_from
 from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
 from ocular_ros.model.folder import load
 from ocular_ros.model.model import Model
-from ocular_ros.model.regions import Prediction
 from ocular_ros.nodes.diagnostics import ERROR, WARN, Diagnostics, Report, describe
 from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.lifecycle import refuse_invalid_transitions
@@ -114,7 +113,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
                 self.on_exception(error)
         self._expire_odometry()
         if stream.odometry:
-            self._outputs.publish_grids(stream.odometry.stamp)
+            self._outputs.publish_grids(stream.odometry.stamp, self._calibrator.tracking.widening)
         if stream.faults.kinds & ~before:
             self._report()
 

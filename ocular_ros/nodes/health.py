@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.messages.cdr import MAY_BE_SENT_ONCE
 from ocular_ros.messages.feed import Feed
+from ocular_ros.model.regions import TERRAINS
 from ocular_ros.nodes.diagnostics import ERROR, OK, WARN, Report
 from ocular_ros.nodes.subscriptions import Input
 from ocular_ros.status import Status
 
 _SILENT_SECONDS = 2.0
+_NOTABLE_WIDENING = 4.0
+"""Radii twice the calibrated ones; less than that comes and goes with a few bumps."""
 
 
 class Health:
@@ -78,22 +81,23 @@ class Health:
         )
 
     def _coverage(self) -> Report:
-        monitor, statuses = self._calibrator.monitor, self.statuses
+        tracking, statuses = self._calibrator.tracking, self.statuses
+        widening = tracking.widening.step[:TERRAINS].max()
         status = Status(statuses.most_common(1)[0][0]) if statuses else None
         values = {
             "alpha": self._calibrator.model.settings.alpha,
             "running coverage": "none yet"
-            if monitor.coverage is None
-            else f"{monitor.coverage:.3f}",
-            "widening": f"{monitor.widening:.2f}",
+            if tracking.coverage is None
+            else f"{tracking.coverage:.3f}",
+            "widening": f"{widening:.2f}",
             "status": "none" if status is None else int(status),
         }
         statuses.clear()
-        if monitor.broken:
-            message = f"coverage has broken: covariances are widened {monitor.widening:.1f} times"
-            return Report(WARN, message, values)
         if status is None:
             return Report(WARN, "no prediction without fresh, finite odometry", values)
         if status >= Status.STALE_IMAGES:
             return Report(WARN, f"fallback: {status.words}", values)
+        if widening > _NOTABLE_WIDENING:
+            message = f"the robot has changed: covariances are widened up to {widening:.1f} times"
+            return Report(WARN, message, values)
         return Report(OK, "calibrated", values)

@@ -3,11 +3,13 @@
 import numpy as np
 from rclpy.node import Node
 
+from ocular_ros.calibrator import Prediction
 from ocular_ros.ellipses import ellipse
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import (
     encode_next_state,
     encode_table,
+    encode_widening,
     gaussian_fields,
     gaussian_rows,
 )
@@ -15,8 +17,7 @@ from ocular_ros.messages.grids import encode_grid
 from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS
 from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.model import Model
-from ocular_ros.model.regions import Prediction
-from ocular_ros.motion.presets import regressors
+from ocular_ros.model.tracking import Widening
 from ocular_ros.nodes.diagnostics import ERROR, OK, Report
 from ocular_ros.nodes.endpoints import create_publishers
 from ocular_ros.nodes.markers import GREEN, GREY, ORANGE, outline_markers
@@ -38,6 +39,7 @@ class Outputs:
             publishers["~/candidate_gaussians"],
             publishers["~/markers"],
         )
+        self._widening = publishers["~/widening"]
         self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
 
     def destroy(self) -> None:
@@ -69,28 +71,32 @@ class Outputs:
 
     def publish_tick(self, prediction: Prediction) -> None:
         """Publish one tick's Gaussian, whole and as Odometry."""
-        frames, stamp = self._feed.frame_ids, prediction.start.stamp + self._step
+        frames, stamp = self._feed.frame_ids, prediction.tick.start.stamp + self._step
         self._next_state.publish(
             encode_next_state(prediction, self._model, stamp, (frames["odom"], frames["base"]))
         )
         self._gaussians.publish(self._table(prediction, stamp))
         if self._markers.get_subscription_count() and self._model.dynamics.state[:2] == ("x", "y"):
             self._markers.publish(
-                outline_markers(prediction.start.stamp, frames["odom"], self._outlines(prediction))
+                outline_markers(
+                    prediction.tick.start.stamp, frames["odom"], self._outlines(prediction)
+                )
             )
 
     def publish_candidates(self, prediction: Prediction, stamp: int) -> None:
         """Answer the request that bore `stamp`."""
         self._candidates.publish(self._table(prediction, stamp))
 
-    def publish_grids(self, stamp: int) -> None:
-        """Publish whichever of the terrain map and its grades is due at the stream's time."""
+    def publish_grids(self, stamp: int, widening: Widening) -> None:
+        """Publish what is due at the stream's time: the terrain map, its widening, its grades."""
         for publisher, period in (
             (self._terrain, _TERRAIN_PERIOD),
             (self._uncertainty, _UNCERTAINTY_PERIOD),
         ):
             if abs(stamp - self._grid_sent_at[publisher]) >= period:
                 self._grid_sent_at[publisher] = stamp
+                if publisher is self._terrain and self._widening.get_subscription_count():
+                    self._widening.publish(encode_widening(widening, stamp))
                 if publisher.get_subscription_count():
                     grid = self._feed.stream.mapper.terrain.grid
                     if publisher is self._uncertainty:
@@ -104,13 +110,17 @@ class Outputs:
     def _outlines(
         self, prediction: Prediction
     ) -> dict[str, tuple[list[np.ndarray], tuple[float, float, float]]]:
-        start, gaussians, dynamics = prediction.start, prediction.gaussians, self._model.dynamics
-        mean = dynamics.gain @ regressors(np.array([start.twist]), prediction.actions)[0]
+        start, gaussians, dynamics = (
+            prediction.tick.start,
+            prediction.gaussians,
+            self._model.dynamics,
+        )
+        mean = dynamics.mean(np.array([start.twist]), prediction.actions)[0]
         ours = ellipse(
             start.planar_pose, gaussians.mean[0], gaussians.radius2 * gaussians.covariance[0]
         )
         theirs = ellipse(start.planar_pose, mean, gaussians.radius2 * dynamics.covariance)
         return {
-            "calibrated": ([ours], ORANGE if gaussians.status[0] else GREEN),
+            "calibrated": ([ours], ORANGE if gaussians.leaf[0] < 0 else GREEN),
             "uncalibrated": ([theirs], GREY),
         }

@@ -13,7 +13,7 @@ from ocular_ros.ellipses import ellipse
 from ocular_ros.errors import OcularError
 from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
-from ocular_ros.messages.gaussians import gaussian_fields, table_from
+from ocular_ros.messages.gaussians import gaussian_fields, table_from, widening_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.interface import PLANNER_GOALS, PLANNER_OUTPUTS
 from ocular_ros.messages.motion import (
@@ -32,6 +32,7 @@ from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.planning.pilot import Decision, Pilot, warm_up
 from ocular_ros.planning.supervisor import LONGEST_STOP, CalibratorState
+from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status
 
@@ -46,8 +47,9 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         super().__init__("ocular_planner", automatically_declare_parameters_from_overrides=True)
         self._settings = settings = Parameters(self, self._apply, without=_OTHER_GROUPS).settings
         model = load(model_folder(settings.model))
-        warm_up(model, settings)
-        self._pilot, self._dynamics = Pilot(model, settings), model.dynamics
+        self._heading = face_travel if settings.simulator.turning_base else None
+        warm_up(model, settings, self._heading)
+        self._pilot, self._dynamics = Pilot(model, settings, heading=self._heading), model.dynamics
         command = model.dynamics.command_input
         command_class = message_class(cdr.INPUT_TYPES[command][settings.planner.stamped])
         self._commands = self.create_publisher(command_class, getattr(settings.topics, command), 10)
@@ -65,6 +67,7 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
                 for name, each in PLANNER_GOALS.items()
             },
             "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,)),
+            "widening": Input("ocular/widening", (cdr.POINT_CLOUD,), depth=1),
             "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
             "odom": Input(settings.topics.odom, (cdr.ODOMETRY,), depth=100),
         }
@@ -110,6 +113,8 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
             supervisor.add_odometry(odometry_from(message), time.monotonic())
         elif name == "terrain":
             supervisor.add_grid(grid_from(message), time.monotonic())
+        elif name == "widening":
+            supervisor.widening = widening_from(message)
         elif name == "gaussians":
             self._take_row(cdr.stamp_of(message), table_from(message))
         else:
@@ -129,7 +134,7 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         if levels != (model.settings.alpha, model.settings.confidence):
             self._pilot.use(model.at(*levels))
         status, fault = Status(int(row["status"])), Fault(int(row["fault"]))
-        state = CalibratorState(stamp, status, fault, float(row["widening"]))
+        state = CalibratorState(stamp, status, fault)
         supervisor.add_calibrator_state(state, time.monotonic())
         del supervisor.objections["model"]
 
@@ -173,7 +178,8 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
         if self._plans.get_subscription_count():
             self._plans.publish(cdr.encode(build_path(stamp, frame, poses)))
         if self._tubes.get_subscription_count():
-            steps = zip(poses, plan.rollout.radius, self._pilot.rollouts.tube_shapes, strict=False)
+            shapes = self._pilot.rollouts.tube_shapes(len(poses))
+            steps = zip(poses, plan.rollout.radius, shapes, strict=True)
             outlines = [
                 ellipse(pose, np.zeros(2), radius**2 * shape) for pose, radius, shape in steps
             ]
@@ -199,7 +205,7 @@ class PlannerNode(Stoppable, Node):  # type: ignore[misc]
             raise OcularError(
                 "topics, planner.stamped and the dynamics are fixed while the planner runs"
             )
-        pilot = Pilot(model, settings)
+        pilot = Pilot(model, settings, heading=self._heading)
         pilot.take_over_from(self._pilot)
         if model.fingerprint != self._pilot.rollouts.model.fingerprint:
             pilot.supervisor.objections["model"] = _OTHER_MODEL  # Until a row shows otherwise.

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ocular_ros.calibrator import Calibrator
+from ocular_ros.calibrator import Calibrator, Prediction
 from ocular_ros.messages.compressed import compile_decoders
 from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
 from ocular_ros.model.model import Model
-from ocular_ros.model.regions import Prediction
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.camera import mount_matrix

@@ -43,10 +43,10 @@ class Brakes:
         row, steps = self._rollouts.start.T, seconds / self.dynamics.dt
         for done in range(math.ceil(steps - 1e-6)):
             action = command
-            if self.dynamics.velocity_in_start_frame:  # Its rollouts take actions in `odom`.
+            if self.dynamics.headingless:  # Its rollouts take actions in `odom`.
                 turned = complex(*command) * complex(*row[0, 2:4])
                 action = np.array([turned.real, turned.imag])
-            row = row + min(steps - done, 1) * (self._rollouts.step(row, action[None])[0] - row)
+            row = row + min(steps - done, 1) * (self._rollouts.step(row, action[None]).states - row)
         x, y, cos, sin, vx, vy, wz = row[0].tolist()
         return Odometry.planar(state.stamp, (x, y, math.atan2(sin, cos)), (vx, vy, wz))
 

@@ -17,6 +17,8 @@ from ocular_ros.terrain.map import Grid
 
 _AIM = 0.7
 """Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
+_OPEN_LOOP_SECONDS = 1.5
+"""The tube is for actions that are never corrected, but by then the robot has planned again."""
 _LOOK_AHEAD = 0.3
 _METRES_PER_RADIAN = 3.0
 """More than a car's turning radius, so that driving round pays although it first leads away."""
@@ -74,7 +76,7 @@ def default_costs(settings: Settings) -> list[Cost]:
         contact = min(planner.robot_radius, value_at(clearance, *batch.start[:2, 0]) - 0.02)
         return _collision(
             rollouts.states,
-            rollouts.radius,
+            rollouts.radius[: math.ceil(_OPEN_LOOP_SECONDS / batch.dt - 1e-9)],
             clearance,
             kept_clear,
             contact,
@@ -177,7 +179,10 @@ def _collision(
     steps, _, count = states.shape
     overlap, free = np.zeros(count), np.ones(count, dtype=np.bool_)
     for step in range(steps):
-        room, region = values_at(clearance, states[step, 0], states[step, 1]), radius[step]
+        room, region = (
+            values_at(clearance, states[step, 0], states[step, 1]),
+            radius[min(step, len(radius) - 1)],
+        )
         for n in range(count):
             free[n] &= room[n] >= contact
             overlap[n] += max(region[n] + kept_clear - room[n], 0.0)

@@ -9,6 +9,7 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
+from ocular_ros.model.stepping import PLANAR
 from ocular_ros.planning.costs import Batch, Cost, Scene, speed_limits
 from ocular_ros.planning.fields import values_at
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
@@ -75,10 +76,10 @@ class Mppi:
         )
         self._largest = (
             limits[1].min() * shares
-            if rollouts.stepper.headingless
+            if rollouts.model.dynamics.headingless
             else np.full(len(shares), np.inf)
         )
-        self._steers = not rollouts.stepper.headingless
+        self._steers = not rollouts.model.dynamics.headingless
         pivots = min(_PIVOTS, settings.samples // 4) * self._steers
         self._pivots = _pivots(settings.horizon, limits, settings.creep_speed, pivots)
         self.reset()
@@ -149,7 +150,7 @@ class Mppi:
             source.rollout(actions, brake_from, self._largest),
             actions,
             self._sent,
-            source.start,
+            source.start[:PLANAR],
             scene,
             speed_limits(source.ground_uncertainty, self._settings),
             self._steers,

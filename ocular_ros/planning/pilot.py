@@ -9,6 +9,9 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
+from ocular_ros.model.stepping import Heading
+from ocular_ros.model.tracking import Widening
+from ocular_ros.motion.history import history_width
 from ocular_ros.planning.braking import Brakes
 from ocular_ros.planning.costs import Cost, Scene, default_costs
 from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
@@ -48,6 +51,7 @@ class Pilot:
         seed: int = 0,
         may_shrink: bool = False,
         costs: Sequence[Cost] | None = None,
+        heading: Heading | None = None,
     ) -> None:
         settings = settings.bound_to(model.settings)
         self._settings = planner = settings.planner
@@ -56,7 +60,7 @@ class Pilot:
             model.known_ground.driven | class_flags(settings.classes, settings.classes.passable)
         )
         model = model.at(settings.alpha, settings.confidence)
-        self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink)
+        self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink, heading)
         self._limits = _command_limits(model, settings)
         costs = default_costs(settings) if costs is None else costs
         self.mppi = Mppi(self.rollouts, self._limits, planner, costs, seed)
@@ -103,9 +107,15 @@ class Pilot:
             return decision._replace(command=supervisor.permit(decision.command))
         return decision._replace(command=supervisor.stop(stay=bool(self.goals)))
 
-    def drive(self, odometry: Odometry, grid: Grid, widening: float = 1.0) -> Decision:
-        """Plan from `odometry` over `grid`, with the calibrator's live `widening`, unchecked."""
-        self.rollouts.update(grid, odometry, widening, self._route)
+    def drive(
+        self,
+        odometry: Odometry,
+        grid: Grid,
+        widening: Widening | float = 1.0,
+        history: Floats | None = None,
+    ) -> Decision:
+        """Plan from these inputs, as `CalibratedRollouts.update` takes them, unchecked."""
+        self.rollouts.update(grid, odometry, widening, self._route, history)
         self._pass_goals(odometry)
         if not self.goals:
             return Decision(self.supervisor.brakes.command(odometry, grid), self._state_at_rest)
@@ -170,25 +180,21 @@ class Pilot:
         return self._ticks - self._best_tick > self._stall_ticks
 
 
-def warm_up(model: Model, settings: Settings) -> None:
+def warm_up(model: Model, settings: Settings, heading: Heading | None = None) -> None:
     """Plan and brake once, so that nothing compiles while a robot waits."""
-    pilot, at_rest = Pilot(model, settings), Odometry.planar(0, (0.8, 0.8, 0.0), (0.0, 0.0, 0.0))
+    pilot = Pilot(model, settings, heading=heading)
+    moving = Odometry.planar(0, (0.8, 0.8, 0.0), (1.0, 0.0, 0.0))
+    grid = Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
     pilot.set_goals([(1.5, 0.8)])
-    pilot.drive(
-        at_rest, Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
-    )
-    brakes, moving = pilot.supervisor.brakes, at_rest._replace(twist=(1.0, 0.0, 0.0))
+    pilot.drive(moving, grid, history=np.zeros(history_width(model.dynamics)))
+    brakes = pilot.supervisor.brakes
     brakes.advance(moving, None, brakes.command(moving, None), model.dynamics.dt)
 
 
 def _command_limits(model: Model, settings: Settings) -> Floats:
     """2 x m: the settings' limits, narrowed to the commands that calibration has seen."""
     dynamics, planner = model.dynamics, settings.planner
-    if (
-        dynamics.command == "accel"
-        and dynamics.velocity_in_start_frame
-        and dynamics.action == ("linear.x", "linear.y")
-    ):
+    if dynamics.command == "accel" and dynamics.headingless:
         limit = np.full(2, planner.max_acceleration)
     elif dynamics.command == "twist" and dynamics.action == ("linear.x", "angular.z"):
         limit = np.array([planner.max_speed, planner.max_turn_rate])

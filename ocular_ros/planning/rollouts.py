@@ -1,7 +1,8 @@
 """Batched calibrated rollouts: the one class that a Python planner needs."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
-from ocular_ros.model.stepping import Stepper, advance, states_of
-from ocular_ros.model.tube import tube_thresholds2
-from ocular_ros.planning.ground import Ground
+from ocular_ros.model.stepping import PLANAR, Heading, advance, states_of
+from ocular_ros.model.tracking import Widening
+from ocular_ros.planning.ground import GroundCache
+from ocular_ros.planning.radii import Radii
 from ocular_ros.readings import Odometry
 from ocular_ros.terrain.map import Grid
 
@@ -19,8 +21,9 @@ _BRAKING_SHARE = 0.5
 """Of the speed, shed in one step when braking gently; more would ring with a delayed command."""
 
 
-class Rollouts(NamedTuple):
-    """N rollouts of H steps. Step h is the state after action h."""
+@dataclass(frozen=True)
+class Rollouts:
+    """N rollouts of H steps. Step h is the state after action h. It unpacks as its first three."""
 
     states: Floats
     """H x 7 x N: x, y, cos(yaw), sin(yaw) in `odom`, then vx, vy, wz in the body frame."""
@@ -28,69 +31,94 @@ class Rollouts(NamedTuple):
     """H x N (m): the longest half-axis of the calibrated region around each position."""
     leaf: Ints
     """H x N; -1 where the step is the fallback."""
+    status: Ints
+    """H x N. From a step of 2 or more on, a rollout promises nothing."""
+
+    def __iter__(self) -> Iterator[Floats | Ints]:
+        return iter((self.states, self.radius, self.leaf))
 
     def only(self, number: int) -> "Rollouts":
         """One rollout, without the last axis."""
-        return Rollouts(self.states[..., number], self.radius[:, number], self.leaf[:, number])
+        return Rollouts(*(part[..., number] for part in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """N states, one step on. It unpacks as its first two."""
+
+    states: Floats
+    scale: Floats
+    """N: the xi of each step."""
+    status: Ints
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter((self.states, self.scale))
 
 
 class CalibratedRollouts:
     """Call `update` with the newest map and odometry, then `rollout` or `step` any number of times.
 
     A double integrator's actions are in `odom`, since its base may turn; `to_body` converts the
-    one to execute. A model with a calibrated tube uses it, and any other compounds xi as the paper
-    does. Past the steps that either covers, the radius keeps its last value.
+    one to execute.
     """
 
-    def __init__(self, model: Model, compounded_steps: int = 5, may_shrink: bool = False) -> None:
-        """With `may_shrink`, a xi under 1 shrinks later steps, as in the paper."""
-        self.ground = Ground(model)
-        self._compounded_steps, self._may_shrink = compounded_steps, may_shrink
+    def __init__(
+        self,
+        model: Model,
+        compounded_steps: int = 5,
+        may_shrink: bool = False,
+        heading: Heading | None = None,
+    ) -> None:
+        """`Radii` explains the first two options; `heading` is how a headingless base turns."""
+        self.ground = GroundCache(model)
+        self._compounding, self._heading = (compounded_steps, may_shrink), heading
+        self._has_history = False
         self.use(model)
 
     def use(self, model: Model) -> None:
         """Switch to the same model at another alpha."""
-        dynamics, regions = model.dynamics, model.regions
-        if dynamics.state[:2] != ("x", "y"):
+        if model.dynamics.state[:2] != ("x", "y"):
             raise OcularError("rollouts need a model whose state starts with x and y")
-        self.model, self.stepper = model, Stepper.of(model)
-        self.tube = tube_thresholds2(model)
-        self.scales = np.append(regions.scale, regions.reach.max() ** 2)
-        """Each leaf's xi, and last the fallback's at rest."""
-        self.ground_uncertainty = self._worst_scale_ratios()
+        self.model = model
+        self.answering = model if self._has_history else model.memoryless
+        """The model whose leaves the rollouts name."""
+        self._radii = Radii(self.answering, *self._compounding)
+        self.ground_uncertainty = _worst_scale_ratios(self.answering)
         """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
-        typical = np.array([leaf.typical_scale for leaf in model.leaves])
-        self.typical_scales = np.append(typical, self.scales[-1] * np.max(typical / regions.scale))
-        self._longest2 = regions.radius2 * np.linalg.eigvalsh(regions.shape[:, :2, :2])[:, -1]
-        # What one step's noise adds to the squared radius, some number of steps later.
-        powers = np.array(
-            [np.linalg.matrix_power(dynamics.A, k) for k in range(self._compounded_steps)]
-        )
-        spread = powers @ dynamics.covariance @ powers.transpose(0, 2, 1)
-        self._growth = regions.radius2 * np.linalg.eigvalsh(spread[:, :2, :2])[:, -1]
 
-    def _worst_scale_ratios(self) -> Floats:
-        low, high = self.model.boxes[:, :, 2 * len(self.model.axes) :].transpose(1, 0, 2)
-        same_ground = np.all((low[:, None] < high[None]) & (low[None] < high[:, None]), axis=2)
-        worst = (same_ground * self.scales[:-1]).max(axis=1)
-        return np.asarray(worst / worst.min())
-
-    @property
-    def tube_shapes(self) -> Floats:
-        """K x 2 x 2, in the predicted body frame: step k's region over its radius squared."""
-        shapes = [step.shape for step in self.model.tube[: len(self.tube)]]
-        return np.array(shapes or [np.eye(2)] * self._compounded_steps)
+    def tube_shapes(self, steps: int) -> Floats:
+        """`steps` x 2 x 2, in the predicted body frame: each region over its radius squared."""
+        return self.answering.tube.shapes_for(steps)
 
     def update(
-        self, grid: Grid, odometry: Odometry, widening: float = 1.0, route: Floats | None = None
+        self,
+        grid: Grid,
+        odometry: Odometry,
+        widening: Widening | float = 1.0,
+        route: Floats | None = None,
+        history: Floats | None = None,
     ) -> None:
-        """Take in the calibrator's map and widening. `route` (N x 3) is the path last planned."""
-        pose = np.array([odometry.planar_pose])
+        """Set the start.
+
+        Args:
+            grid: The calibrator's map.
+            odometry: Where rollouts start.
+            widening: The calibrator's, or one factor for everything.
+            route: N x 3, the path last planned; ground is encoded as if driven that way.
+            history: `MotionHistory.row()`. Without it the model's `memoryless` one answers.
+        """
+        if self._has_history != (history is not None):
+            self._has_history = history is not None
+            self.use(self.model)
+        pose, width = np.array([odometry.planar_pose]), self.answering.history_width
+        past = np.array([() if history is None else history], dtype=float)
+        if width and not (past.shape == (1, width) and np.isfinite(past).all()):
+            raise OcularError(f"history must be the {width} finite numbers of MotionHistory.row()")
         self.ground.update(grid, pose if route is None else np.concatenate([pose, route]))
-        self._here = self.ground.describe(grid, pose)
-        self.ground.places[-1] = self._here.description[0]
-        self._widening = widening
-        self.start = states_of(pose, np.array([odometry.twist]))
+        self.ground.stand_at(grid, pose)
+        self._widening = widening if isinstance(widening, Widening) else Widening.uniform(widening)
+        self.start = states_of(pose, np.array([odometry.twist]), past[:, :width])
+        """The state as a column: 7 numbers, as in `Rollouts`, and then any history."""
 
     def rollout(
         self, actions: Floats, brake_from: Ints | None = None, braking_limits: Floats | None = None
@@ -100,54 +128,43 @@ class CalibratedRollouts:
         From step `brake_from[n]` on (at least 1), rollout n brakes within each step's
         `braking_limits`, and its actions are overwritten.
         """
-        actions = np.ascontiguousarray(actions, dtype=float)
+        actions, model = np.ascontiguousarray(actions, dtype=float), self.answering
         steps, width, count = actions.shape
-        if width != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
+        if width != len(model.dynamics.action) or not np.isfinite(actions.sum()):
             raise OcularError("actions must be finite and shaped steps x action fields x rollouts")
-        # The first step is the very Gaussian that the calibrator would publish for that action.
-        motion = np.ones((count, width + 4))
-        motion[:, :3], motion[:, 3:-1] = self.start[4:, 0], self.to_body(actions[0]).T
-        first = self.model.predict_at(self._here, motion, widening=self._widening)
-        ground = self.ground
-        states, leaf = _roll_out(
-            self.stepper,
-            self.start.repeat(count, axis=1),
-            actions,
-            np.where(first.leaf < 0, -1, len(ground.places) - 1),
-            ground.places,
-            ground.calibrated,
-            (*ground.origin, ground.resolution),
-            np.full(count, steps) if brake_from is None else brake_from,
-            _BRAKING_SHARE / self.model.dynamics.dt,
-            np.zeros(steps) if braking_limits is None else braking_limits,
-        )
-        if len(self.tube):
-            radius = _tube_radii(leaf, self.typical_scales, self.tube * self._widening)
-        else:
-            scales = self.scales * self._widening
-            floor = 0.0 if self._may_shrink else 1.0
-            radius = _compounded_radii(leaf, np.maximum(scales, floor), self._growth)
-        radius[0] = np.sqrt(first.scale * self._longest2[first.leaf])
-        return Rollouts(states, radius, leaf)
+        states, taken = np.empty((steps, PLANAR, count)), []
+        state, ground = self.start.repeat(count, axis=1), self.ground.at_start(count)
+        for number, action in enumerate(actions):
+            if brake_from is not None:
+                limit = 0.0 if braking_limits is None else braking_limits[number]
+                _brake(state, action, brake_from <= number, self._braking_gain, limit)
+            state, step = advance(
+                model.predictor, state, action, ground, self._widening.step, self._heading
+            )
+            states[number], ground = state[:PLANAR], self.ground.under(state)
+            taken.append(step)
+        radius = self._radii.of(taken, self._widening.tube)
+        leaf, status = np.array([(step.leaf, step.status) for step in taken]).transpose(1, 0, 2)
+        return Rollouts(states, radius, leaf.copy(), status.copy())
 
-    def step(self, states: Floats, actions: Floats) -> tuple[Floats, Floats]:
-        """One step of N states (N x 7, as in `Rollouts`) under actions (N x m).
-
-        Returns the next states and the xi (N) of each step.
-        """
-        if states.shape != (len(actions), 7) or actions.shape[1:] != (
-            len(self.model.dynamics.action),
+    def step(self, states: Floats, actions: Floats) -> Stepped:
+        """One step of N states (rows, each as long as `start`) under actions (N x m)."""
+        model, length = self.answering, len(self.start)
+        if (states.shape, actions.shape[1:]) != (
+            (len(actions), length),
+            model.dynamics.B.shape[1:],
         ):
-            raise OcularError("step takes N x 7 states and N x m actions")
-        ground, columns = self.ground, np.array(states.T, dtype=float, order="C")
-        rows = _rows_under(columns, ground.calibrated, (*ground.origin, ground.resolution))
-        actions = np.ascontiguousarray(actions.T, dtype=float)
-        leaf = advance(self.stepper, columns, actions, ground.places, rows)
-        return columns.T, self.scales[leaf] * self._widening
+            raise OcularError(f"step takes N x {length} states and N x m actions")
+        columns, actions = (np.array(each.T, dtype=float, order="C") for each in (states, actions))
+        ground, predictor = self.ground.under(columns), model.predictor
+        after, step = advance(
+            predictor, columns, actions, ground, self._widening.step, self._heading
+        )
+        return Stepped(after.T, predictor.xi(step), step.status)
 
     def to_body(self, action: Floats) -> Floats:
         """An action (m, or m x N) of the first step, as the command to send."""
-        if not self.stepper.headingless:
+        if not self.model.dynamics.headingless:
             return action
         cos, sin = self.start[2:4, 0]
         return np.array([cos * action[0] + sin * action[1], cos * action[1] - sin * action[0]])
@@ -155,11 +172,25 @@ class CalibratedRollouts:
     def braking_action(self, limit: float) -> Floats:
         """The action that slows the robot down from `start`."""
         action = np.zeros((len(self.model.dynamics.action), 1))
-        if self.stepper.headingless:
-            _brake(
-                self.start, action, np.ones(1, bool), _BRAKING_SHARE / self.model.dynamics.dt, limit
-            )
+        _brake(self.start, action, np.ones(1, bool), self._braking_gain, limit)
         return action[:, 0]
+
+    @property
+    def _braking_gain(self) -> float:
+        dynamics = self.model.dynamics
+        return _BRAKING_SHARE / dynamics.dt * dynamics.headingless
+
+
+def _worst_scale_ratios(model: Model) -> Floats:
+    if model.affine:
+        ratios, terrains = _worst_scale_ratios(model.affine), model.affine.regions.terrain
+        return np.array(
+            [ratios[terrains == each].max(initial=1.0) for each in model.regions.terrain]
+        )
+    low, high = model.boxes[:, :, model.boxes.shape[2] - model.latent_units :].transpose(1, 0, 2)
+    same_ground = np.all((low[:, None] < high[None]) & (low[None] < high[:, None]), axis=2)
+    worst = (same_ground * model.regions.scale[:-1]).max(axis=1)
+    return np.asarray(worst / worst.min())
 
 
 @compiled
@@ -172,77 +203,3 @@ def _brake(states: Floats, actions: Floats, braking: Bools, gain: float, limit: 
         cos, sin, vx, vy = states[2, n], states[3, n], states[4, n], states[5, n]
         pull = min(gain, limit / (math.sqrt(vx * vx + vy * vy) + 1e-12))
         actions[0, n], actions[1, n] = -pull * (cos * vx - sin * vy), -pull * (sin * vx + cos * vy)
-
-
-@compiled
-def _rows_under(states: Floats, calibrated: Bools, frame: tuple[float, float, float]) -> Ints:
-    x0, y0, resolution = frame
-    size = len(calibrated)
-    rows = np.full(states.shape[1], -1)
-    for n in range(len(rows)):
-        x, y = (states[0, n] - x0) / resolution, (states[1, n] - y0) / resolution
-        if 0 <= x < size and 0 <= y < size and calibrated[np.uint32(y), np.uint32(x)]:
-            rows[n] = int(y) * size + int(x)
-    return rows
-
-
-@compiled
-def _roll_out(
-    stepper: Stepper,
-    state: Floats,
-    actions: Floats,
-    rows: Ints,
-    places: Floats,
-    calibrated: Bools,
-    frame: tuple[float, float, float],
-    brake_from: Ints,
-    braking_gain: float,
-    braking_limits: Floats,
-) -> tuple[Floats, Ints]:
-    steps, _, count = actions.shape
-    states, leaves = np.empty((steps, 7, count)), np.empty((steps, count), dtype=np.int64)
-    for step in range(steps):
-        action = actions[step]
-        gain = braking_gain if stepper.headingless else 0.0
-        _brake(state, action, brake_from <= step, gain, braking_limits[step])
-        for n, leaf in enumerate(advance(stepper, state, action, places, rows)):
-            leaves[step, n] = leaf
-        kept, now = states[step].ravel(), state.ravel()
-        for i in range(len(now)):  # Numba's own array copy is several times slower.
-            kept[i] = now[i]
-        rows = _rows_under(state, calibrated, frame)
-    return states, leaves
-
-
-@compiled
-def _tube_radii(leaves: Ints, typical_scales: Floats, thresholds2: Floats) -> Floats:
-    steps, count = leaves.shape
-    radius, scale_sum = np.empty((steps, count)), np.zeros(count)
-    for step in range(steps):
-        threshold2 = thresholds2[min(step, len(thresholds2) - 1)] / (step + 1)
-        for n in range(count):
-            scale_sum[n] += typical_scales[leaves[step, n]]
-            radius[step, n] = math.sqrt(threshold2 * scale_sum[n])
-    return radius
-
-
-@compiled
-def _compounded_radii(leaves: Ints, scales: Floats, growth: Floats) -> Floats:
-    """Sigma <- xi (A Sigma A' + Q), unrolled: each step's noise carries the product of later xi.
-
-    A fallback step adds its own wide noise but multiplies nothing, or no robot could start.
-    """
-    steps, count = leaves.shape
-    radius, weight = np.empty((steps, count)), np.empty(len(growth))
-    for n in range(count):
-        for step in range(min(steps, len(growth))):
-            leaf = leaves[step, n]
-            weight[step] = scales[leaf]
-            radius2 = weight[step] * growth[0]
-            for earlier in range(step):
-                weight[earlier] *= scales[leaf] if leaf >= 0 else 1.0
-                radius2 += weight[earlier] * growth[step - earlier]
-            radius[step, n] = math.sqrt(radius2)
-    for step in range(len(growth), steps):
-        radius[step] = radius[step - 1]
-    return radius

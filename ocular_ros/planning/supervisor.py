@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
+from ocular_ros.model.tracking import Widening
+from ocular_ros.motion.history import MotionHistory
 from ocular_ros.planning.braking import Brakes, DeadReckoning
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings.planner import PlannerSettings
@@ -32,7 +34,6 @@ class CalibratorState(NamedTuple):
     stamp: int
     status: Status
     fault: Fault
-    widening: float
 
 
 class Inputs(NamedTuple):
@@ -40,7 +41,8 @@ class Inputs(NamedTuple):
 
     odometry: Odometry
     grid: Grid
-    widening: float
+    widening: Widening
+    history: Floats
 
 
 class Supervisor:
@@ -59,6 +61,9 @@ class Supervisor:
         self.engaged = False
         """Whether the robot may be moving by a command that went through here."""
         self._faults, self._history = Faults(), OdometryHistory(dynamics.step)
+        self.widening = Widening.uniform()
+        """The calibrator's newest."""
+        self._motion = MotionHistory(dynamics)
         self._watch = MotionWatch(self._faults, dynamics, math.inf)
         self._reckoning = DeadReckoning(np.zeros(len(dynamics.action)))
         self._reckoned_from: tuple[Odometry | None, bool] = (None, False)
@@ -81,6 +86,7 @@ class Supervisor:
                 self._odometry = None
         else:
             broken = self._history.add(reading)
+            self._motion.add_odometry(reading)
             self._watch.add_odometry(reading, broken is not None)
             if broken or self._is_silent("odom", now):
                 self._reckoning.forget_times()
@@ -143,7 +149,7 @@ class Supervisor:
             return f"the calibrator is silent on {self.topics['terrain']}"
         if self._calibrator.status == Status.STALE_IMAGES and Fault.FROZEN_CAMERA not in excused:
             return "the calibrator's images are stale"
-        return Inputs(self._state, self._grid, self._calibrator.widening)
+        return Inputs(self._state, self._grid, self.widening, self._motion.row())
 
     def permit(self, command: Floats) -> Floats:
         """End a tick whose inputs allow motion. Returns what to send for `command`."""
@@ -171,6 +177,7 @@ class Supervisor:
 
     def _sent(self, command: Floats) -> Floats:
         self._reckoning.add_command(self._time, command)
+        self._motion.add_command(command)
         self._watch.add_command(command)
         return command
 

@@ -210,7 +210,10 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
         pace = ("slow", "usual speed", "fast")[
             np.searchsorted(thirds, np.median(speeds[members])) if len(members) else 1
         ]
-        width = math.sqrt(model.regions.scale[number])
+        scales = (
+            evaluation.gaussians.scale[members] if len(members) else model.regions.scale[number]
+        )
+        width = math.sqrt(np.median(scales))
         size = f"{width:.1f}× wider" if width >= 1 else f"{1 / width:.1f}× narrower"
         limits = [
             f"{name} {sign} {limit:.2g}"

@@ -44,6 +44,11 @@ class DynamicsSettings(Group):
     A: tuple[float, ...] = Field(default=(), description="Linear: state matrix, row by row.")
     B: tuple[float, ...] = Field(default=(), description="Linear: action matrix, row by row.")
     Q: tuple[float, ...] = Field(default=(), description="Linear: covariance of w, row by row.")
+    nominal: str = Field(
+        default="",
+        description="ONNX file whose mean replaces the preset's. Calibration copies it into the "
+        "model folder.",
+    )
 
 
 class ClassSettings(Group):

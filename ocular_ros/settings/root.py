@@ -23,7 +23,9 @@ MIN_ALPHA = 1e-9
 class MonitorSettings(Group):
     """The running node's watch on its own coverage."""
 
-    enabled: bool = Field(default=True, description="Widen the regions while coverage is broken.")
+    enabled: bool = Field(
+        default=True, description="Widen each terrain's regions as its outcomes require."
+    )
 
 
 class SimulatorSettings(Group):
@@ -35,6 +37,10 @@ class SimulatorSettings(Group):
     seed: int = Field(default=0, ge=0, le=2**31, description="Seeds the noise and the mask ids.")
     speed: float = Field(
         default=1.0, gt=0, le=100, description="Simulated seconds for each real one."
+    )
+    turning_base: bool = Field(
+        default=False,
+        description="For the planner: the double integrator's base turns to face its travel.",
     )
     lockstep: bool = Field(
         default=False,
@@ -61,6 +67,12 @@ class Settings(Group):
     command_timeout: float = Field(
         default=0.5, gt=0, le=3600, description="How long the base holds its last command (s)."
     )
+    tube_horizon: float = Field(
+        default=3.0,
+        gt=0,
+        le=20,
+        description="How far calibration follows rollouts (s); later steps are extrapolated.",
+    )
     autostart: bool = Field(
         default=True, description="Configure and activate the calibrator at start."
     )
@@ -79,12 +91,12 @@ class Settings(Group):
         return Settings(
             alpha=self.alpha,
             confidence=self.confidence,
-            dynamics=self.dynamics,
             classes=ClassSettings(
                 names=self.classes.distinct,
                 obstacles=self.classes.obstacles,
                 passable=self.classes.passable,
             ),
+            dynamics=self.dynamics.model_copy(update={"nominal": ""}),
             map=self.map,
             footprint=self.footprint,
         )
@@ -96,6 +108,7 @@ class Settings(Group):
             OcularError: A setting contradicts the dynamics, classes or geometry of the model.
         """
         given = self.model_dump(exclude_unset=True)
+        given.get("dynamics", {}).pop("nominal", None)  # The model has its own copy.
         for group in ("dynamics", "footprint", "map"):
             fixed = getattr(stored, group).model_dump()
             for name, value in given.get(group, {}).items():

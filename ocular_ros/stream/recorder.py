@@ -5,6 +5,7 @@ from array import array
 import numpy as np
 
 from ocular_ros.model.transitions import Transitions
+from ocular_ros.motion.history import history_width
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.readings import SECOND
 from ocular_ros.settings import Settings
@@ -20,7 +21,7 @@ class Recorder:
 
     def __init__(self, settings: Settings) -> None:
         dynamics = build_dynamics(settings.dynamics)
-        self._widths = (3, 3, len(dynamics.action), len(dynamics.state))
+        self._widths = (3, 3, len(dynamics.action), len(dynamics.state), history_width(dynamics))
         self._cells = settings.footprint.cells
         self._numbers, self._stamps, self._statuses = array("d"), array("q"), array("B")
         self._footprints = bytearray()
@@ -33,10 +34,11 @@ class Recorder:
 
     def add(self, transition: Transition) -> None:
         """Append one transition. One that shows a new fault takes back those just before it."""
-        start, action, footprint, status, _, fault = transition.tick
+        start, history, action, footprint, status, _, fault = transition.tick
         self._numbers.extend(
             (*start.planar_pose, *start.twist, *action.tolist(), *transition.outcome.tolist())
         )
+        self._numbers.frombytes(history.tobytes())
         self._stamps.append(start.stamp)
         self._statuses.append(status)
         self._footprints += footprint.tobytes()
@@ -55,7 +57,7 @@ class Recorder:
     def result(self) -> Transitions:
         """Everything added so far."""
         numbers = np.array(self._numbers).reshape(-1, sum(self._widths))
-        pose, twist, action, outcome = np.hsplit(numbers, np.cumsum(self._widths[:-1]))
+        pose, twist, action, outcome, history = np.hsplit(numbers, np.cumsum(self._widths[:-1]))
         added = Transitions.from_arrays(
             twist,
             action,
@@ -64,6 +66,7 @@ class Recorder:
             stamp=np.array(self._stamps),
             pose=pose,
             status=np.array(self._statuses),
+            history=history,
         )
         if not self._unnoticed:
             return added

@@ -9,6 +9,7 @@ import numpy as np
 
 from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.errors import OcularError
+from ocular_ros.motion.history import MotionHistory
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
@@ -25,6 +26,7 @@ class Tick(NamedTuple):
     """Everything that one prediction is made from."""
 
     start: Odometry
+    history: Floats
     action: Floats
     footprint: ClassCodes
     status: Status
@@ -64,7 +66,8 @@ class Stream:
         """The newest reading; None while none is finite, or while their stamps stand still."""
         self._on_tick, self._on_transition = on_tick, on_transition
         self._step = self.dynamics.step
-        self._history = OdometryHistory(self._step)
+        self._poses = OdometryHistory(self._step)
+        self.history = MotionHistory(self.dynamics, settings.command_timeout)
         self._pending: dict[int, Tick] = {}
         self._command: tuple[int, Floats] | None = None
         self._next_held_tick = 0
@@ -80,18 +83,19 @@ class Stream:
             )
             self.odometry = None
             return
-        if self._history.is_repeat(reading):
+        if self._poses.is_repeat(reading):
             self.dropped["repeated or reordered odometry"] += 1
             if self._watch.add_repeat():
                 self.odometry = None
             return
         self.faults.report("odom", None, certain=True)
-        first = self._history.newest is None
+        first = self._poses.newest is None
         self.odometry = reading
-        if broken := self._history.add(reading):
+        if broken := self._poses.add(reading):
             self._restart(broken, reading)
         if first or broken:
             self._next_held_tick = reading.stamp + self._step * 3 // 2
+        self.history.add_odometry(reading)
         self._watch.add_odometry(reading, broken is not None)
         self._complete_transitions(reading.stamp)
         self._project_frames()
@@ -116,6 +120,7 @@ class Stream:
             self.dropped["command without odometry"] += 1
         else:
             self._command = (self.odometry.stamp, action)
+            self.history.add_command(action)
             self._watch.add_command(action)
             self._next_held_tick = self.odometry.stamp + self._step * 3 // 2
             self._tick(self.odometry, action, commanded=True)
@@ -134,6 +139,12 @@ class Stream:
         """Buffer a label table for the mask of the same stamp."""
         self.pairer.add_table(table)
         self._project_frames()
+
+    def tick_at(self, start: Odometry, action: Floats, commanded: bool = False) -> Tick:
+        """What is known now, at the newest odometry `start`, for predicting `action`."""
+        footprint, status = self.footprint_at(start), self.status_at(start.stamp)
+        history = self.history.row()
+        return Tick(start, history, action, footprint, status, commanded, self.faults.kinds)
 
     def footprint_at(self, start: Odometry) -> ClassCodes:
         """The footprint (cells x cells) at a pose, from the map as it is now."""
@@ -163,8 +174,7 @@ class Stream:
         return None
 
     def _tick(self, start: Odometry, action: Floats, commanded: bool) -> None:
-        footprint, status = self.footprint_at(start), self.status_at(start.stamp)
-        tick = Tick(start, action, footprint, status, commanded, self.faults.kinds)
+        tick = self.tick_at(start, action, commanded)
         if commanded:
             self._pending[start.stamp] = tick
         self._on_tick(tick)
@@ -181,16 +191,16 @@ class Stream:
     def _complete_transitions(self, now: int) -> None:
         while self._pending and (stamp := next(iter(self._pending))) + self._step <= now:
             tick = self._pending.pop(stamp)
-            if end := self._history.at(stamp + self._step):
+            if end := self._poses.at(stamp + self._step):
                 outcome = self.dynamics.outcome(tick.start.planar_pose, end.planar_pose, end.twist)
                 if fault := self.faults.kinds:
                     tick = tick._replace(fault=tick.fault | fault)
                 self._on_transition(Transition(tick, outcome))
 
     def _project_frames(self) -> None:
-        if self.pairer.masks and (newest := self._history.newest):
+        if self.pairer.masks and (newest := self._poses.newest):
             for frame in self.pairer.ready(newest.stamp):
-                pose = self._history.at(frame.depth.stamp)
+                pose = self._poses.at(frame.depth.stamp)
                 # At a frozen pose the frame would land in the wrong place, but the camera is live.
                 if pose and (self._watch.pose_is_frozen or self.mapper.project(frame, pose)):
                     self._mapped_at = pose.stamp
@@ -202,4 +212,5 @@ class Stream:
             self.mapper.terrain.clear()
             self.mapper.watch.restart(reading)
             self.pairer.clear()
+            self.history.clear()
             self._command = self._mapped_at = None

@@ -6,8 +6,6 @@ ground that the robot touches. Two more describe an edge between terrains: how m
 and how its left differs from its right. Predicting the residual teaches where that ground lies.
 """
 
-import io
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,10 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ocular_ros.arrays import ClassCodes, Floats
-from ocular_ros.terrain.encoder import Encoder
+from ocular_ros.terrain.encoder import EDGE_UNITS, Encoder
+from ocular_ros.training import reproducibly, to_onnx
 
 _SHAPE_UNITS = 4
-_EDGE_UNITS = 2
 _PLAIN_UNITS = 16
 _STEPS = 600
 _BATCH = 128
@@ -118,23 +116,15 @@ def train_autoencoder(
         shaped: Whether the latent starts with each class's share of the contact patch.
         seed: Seeds the weights and the batches.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
-            images = torch.tensor(footprints)
-            decoder = _train(
-                encoder, images, _standardised(motion), _standardised(residual), classes
-            )
-    finally:
-        torch.set_num_threads(threads)
+    with reproducibly(seed):
+        encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
+        images = torch.tensor(footprints)
+        decoder = _train(encoder, images, _standardised(motion), _standardised(residual), classes)
 
     def reconstruct(examples: ClassCodes) -> ClassCodes:
         return np.asarray(decoder(encoder(torch.tensor(examples))).argmax(1).numpy(), np.uint8)
 
-    return Autoencoder(Encoder(_to_onnx(encoder, images[:1])), reconstruct)
+    return Autoencoder(Encoder(to_onnx(encoder, images[:1], "footprint", ["latent"])), reconstruct)
 
 
 def _train(
@@ -149,14 +139,14 @@ def _train(
         nn.ReLU(),
         nn.ConvTranspose2d(8, classes + 1, 3, stride=2, output_padding=(cells - 1) % 2),
     )
-    head = _ResidualHead(classes + _EDGE_UNITS + motion.shape[1], residual.shape[1])
+    head = _ResidualHead(classes + EDGE_UNITS + motion.shape[1], residual.shape[1])
     parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
     optimiser = torch.optim.Adam(parameters, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=_STEPS)
     for rows in torch.randint(len(footprints), (_STEPS, _BATCH)):
         batch = footprints[rows]
         latent = encoder(batch)
-        contact = latent[:, : (classes + _EDGE_UNITS) * encoder.shaped]
+        contact = latent[:, : (classes + EDGE_UNITS) * encoder.shaped]
         # Reconstruction must not move the contact patch, which belongs to the dynamics.
         decoded = decoder(torch.cat([contact.detach(), latent[:, contact.shape[1] :]], dim=1))
         loss = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())
@@ -173,21 +163,3 @@ def _standardised(values: Floats) -> Tensor:
     spread = values.std(axis=0)
     scaled = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
     return torch.tensor(scaled, dtype=torch.float32)
-
-
-def _to_onnx(module: nn.Module, example: Tensor) -> bytes:
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but takes milliseconds where its heir takes seconds.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            module.eval(),
-            (example,),
-            file,  # type: ignore[arg-type]
-            input_names=["footprint"],
-            output_names=["latent"],
-            dynamic_axes={"footprint": {0: "batch"}, "latent": {0: "batch"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()

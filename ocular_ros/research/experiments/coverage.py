@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.model.evaluation import evaluate
-from ocular_ros.model.methods import METHODS
 from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.research.experiments.suites import (
@@ -19,6 +18,7 @@ from ocular_ros.research.experiments.suites import (
     untracked,
 )
 from ocular_ros.research.experiments.truth import Truth
+from ocular_ros.research.methods import METHODS
 from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.world import ASPHALT, CLASSES
 

@@ -7,24 +7,26 @@ import numpy as np
 from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.conformal.ranks import region_radius2
 from ocular_ros.conformal.tree import Tree
-from ocular_ros.model.model import Model, Places, TubeStep
+from ocular_ros.model.model import UNCALIBRATED, Model
 from ocular_ros.model.novelty import KnownGround
+from ocular_ros.model.predictor import Ground
 from ocular_ros.model.regions import Leaf
-from ocular_ros.model.tube import TUBE_STEPS
+from ocular_ros.model.tube import StepScores, Tube
 from ocular_ros.motion.axes import motion_axes
 from ocular_ros.research.sim.simulator import Robot
 from ocular_ros.research.sim.world import ASPHALT, ICE, World
 
 _QUANTILES = 2000
+_TUBE_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class _Oracle(Model):
     world: World | None = None
 
-    def describe(self, footprints: ClassCodes, poses: Floats) -> Places:
+    def describe(self, footprints: ClassCodes, poses: Floats) -> Ground:
         terrain = self.world.terrain_at(poses) if self.world else np.zeros(len(poses))
-        return Places(
+        return Ground(
             (terrain[:, None] == ICE).astype(np.float32), np.zeros(len(poses), dtype=np.int64)
         )
 
@@ -45,9 +47,10 @@ def oracle_model(world: World, robot: Robot) -> Model:
     chi_squared = np.array(
         [region_radius2(2, 1 - rank / (_QUANTILES + 1)) for rank in range(1, _QUANTILES + 1)]
     )
-    covariance, tube = dynamics.covariance, []
-    for _ in range(TUBE_STEPS):
-        tube.append(TubeStep(np.eye(2), covariance[0, 0] * chi_squared, 1.0))
+    covariance, scores = dynamics.covariance, []
+    for _ in range(_TUBE_STEPS):
+        scores.append(StepScores(covariance[0, 0] * chi_squared, 1.0))
         covariance = dynamics.A @ covariance @ dynamics.A.T + dynamics.Q
     known = KnownGround.anything(len(settings.classes.names))
-    return _Oracle(settings, "nocp", None, tree, leaves, known, tube, world=world)
+    tube = Tube(np.tile(np.eye(2), (_TUBE_STEPS, 1, 1)), {ASPHALT: scores})
+    return _Oracle(settings, UNCALIBRATED, None, tree, leaves, known, tube, world=world)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.model.fit import fit
-from ocular_ros.model.methods import DEFAULT_METHOD, METHODS
-from ocular_ros.model.model import Model
+from ocular_ros.model.fit import Calibration
+from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.research.experiments.oracle import oracle_model
 from ocular_ros.research.experiments.suites import (
@@ -22,10 +21,11 @@ from ocular_ros.research.experiments.suites import (
     untracked,
 )
 from ocular_ros.research.experiments.trial import Trial, run_trial
+from ocular_ros.research.methods import METHODS, fit_method
 from ocular_ros.research.sim.world import World
 
 _TRIALS_A_JOB = 10
-_ANIMATED = ("nocp", "ocular", DEFAULT_METHOD)
+_ANIMATED = ("nocp", "ocular", LEARNED)
 
 
 class PlanningResults(NamedTuple):
@@ -66,12 +66,11 @@ def drive_random_roads(
 ) -> PlanningResults:
     """The default method, calibrated on the three named roads, on a new random road each trial."""
     suite = SUITES["camera"]
-    model = fit(
-        Transitions.join(list(drive_maps(suite, steps, 0, track).values())), suite.robot.settings
-    )
-    cell, names = ("random", DEFAULT_METHOD), [f"random{seed}" for seed in range(trials)]
+    driven = Transitions.join(list(drive_maps(suite, steps, 0, track).values()))
+    model = fit_method(Calibration(driven, suite.robot.settings))
+    cell, names = ("random", LEARNED), [f"random{seed}" for seed in range(trials)]
     results = _run(suite, {cell: (names, model)}, track)
-    return _summary("random", results, suite.world(names[0]), {DEFAULT_METHOD: results[cell][0]})
+    return _summary("random", results, suite.world(names[0]), {LEARNED: results[cell][0]})
 
 
 def _models(suite: Suite, driven: dict[str, Transitions], name: str) -> dict[str, Model]:
@@ -97,7 +96,7 @@ def _run(
 
 
 def _trials(suite: Suite, names: Sequence[str], model: Model, first_seed: int) -> list[Trial]:
-    robot, audited = suite.robot, model.method == DEFAULT_METHOD
+    robot = suite.robot
     return [
         run_trial(
             suite.world(name),
@@ -105,8 +104,8 @@ def _trials(suite: Suite, names: Sequence[str], model: Model, first_seed: int) -
             model,
             robot.settings,
             seed,
-            as_in_paper=not audited,
-            audit_tube=audited,
+            as_in_paper=model.method not in (AFFINE, LEARNED),
+            audit_tube=model.method == LEARNED,
         )
         for seed, name in enumerate(names, first_seed)
     ]

@@ -10,6 +10,7 @@ from ocular_ros.errors import OcularError
 from ocular_ros.model.fit import Calibration
 from ocular_ros.model.model import Model
 from ocular_ros.model.transitions import Transitions
+from ocular_ros.research.methods import fit_method
 from ocular_ros.research.sim.cameras import CONIC_SENSOR
 from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.maps import CORRIDORS, ROADS, with_gravel, world_named
@@ -93,4 +94,4 @@ def calibrate_methods(
         if maps not in calibrations:
             data = Transitions.join([driven[name] for name in maps])
             calibrations[maps] = Calibration(data, suite.robot.settings, seed)
-        yield method, calibrations[maps].fit(method)
+        yield method, fit_method(calibrations[maps], method)

@@ -13,6 +13,7 @@ from ocular_ros.planning.pilot import Pilot
 from ocular_ros.planning.supervisor import CalibratorState, Supervisor
 from ocular_ros.readings import SECOND
 from ocular_ros.research.experiments.tube_audit import TubeAuditor
+from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.research.sim.referee import Referee
 from ocular_ros.research.sim.simulator import Robot, Simulator
 from ocular_ros.research.sim.world import World
@@ -35,8 +36,8 @@ def relay(calibrator: Calibrator, supervisor: Supervisor, now: float) -> None:
     """Tell `supervisor` what the calibrator node would publish, if anything."""
     stream = calibrator.stream
     if stream.odometry:
-        stamp, widening = stream.odometry.stamp, calibrator.monitor.widening
-        state = CalibratorState(stamp, stream.status_at(stamp), stream.faults.kinds, widening)
+        stamp, supervisor.widening = stream.odometry.stamp, calibrator.tracking.widening
+        state = CalibratorState(stamp, stream.status_at(stamp), stream.faults.kinds)
         supervisor.add_calibrator_state(state, now)
         supervisor.add_grid(stream.mapper.terrain.grid, now)
 
@@ -51,12 +52,12 @@ def run_trial(
     as_in_paper: bool = False,
     audit_tube: bool = False,
 ) -> Trial:
-    """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and has no monitor."""
+    """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and tracks nothing."""
     simulator, recorder = Simulator(world, robot, seed), Recorder(settings)
     calibrator = Calibrator(model, settings, lambda _: None, recorder.add)
     if as_in_paper:
-        calibrator.use(calibrator.model, monitored=False)
-    pilot = Pilot(model, settings, seed, may_shrink=as_in_paper)
+        calibrator.use(calibrator.model, tracked=False)
+    pilot = Pilot(model, settings, seed, may_shrink=as_in_paper, heading=face_travel)
     pilot.set_goals(world.goals)
     referee, stream, supervisor = Referee(world), calibrator.stream, pilot.supervisor
     held: Floats = np.zeros(2)
@@ -73,7 +74,7 @@ def run_trial(
         command = on_the_way.popleft()
         stream.add_command(command)
         if audit_tube:
-            auditor.add(simulator.odometry, grid, command)
+            auditor.add(simulator.odometry, grid, stream.history.row(), command)
         simulator.step(command)
         referee.judge_step(simulator.pose, simulator.twist)
     return Trial(referee.outcome, referee.steps, recorder.result(), auditor.hits)

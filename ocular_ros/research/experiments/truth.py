@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.model.regions import Gaussians
+from ocular_ros.model.predictor import Gaussians
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import regressors
 from ocular_ros.research.sim.physics import Physics

@@ -1,0 +1,144 @@
+"""The default method: a network corrects the nominal model, and leaves calibrate the network."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.conformal.ranks import mahalanobis2
+from ocular_ros.model.fit import Calibration, require_torch
+from ocular_ros.model.model import AFFINE, LEARNED, Model
+from ocular_ros.model.novelty import KnownMotion
+from ocular_ros.model.predictor import Situations
+from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, SLOPE
+from ocular_ros.motion.presets import Dynamics
+from ocular_ros.terrain.encoder import EDGE_UNITS
+
+_FEWEST_ROWS, _FEWEST_BLOCKS = 400, 6
+_SPLIT_PENALTY = 60.0
+"""The network has taken what the features tell, and its rare wide misses only mimic a split."""
+_SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD = 0.02, 0.3
+_MIRRORED_FIELDS = ("linear.y", "angular.x", "angular.z", "steering_angle")
+_PLANAR_MIRROR = np.array([1, -1, -1, 1, -1, -1])
+
+
+def fit_learned(calibration: Calibration) -> Model:
+    """Calibrate `ocular-learned`. Where no network beats the affine leaves, they are kept."""
+    affine, rows, usable = calibration.by_terrain(corrects=True)
+    data, split = calibration.transitions, calibration.split
+    units = calibration.classes + EDGE_UNITS if affine.encoder else 0
+    situations = Situations.of(data.twist, data.history, affine.describe(data.footprint, data.pose))
+    actions = data.action.T.copy()
+    inputs = situations.inputs(actions, units)
+    learned = usable & split.partition
+    floors = np.where(np.arange(inputs.shape[1], 0, -1) > units, _SMALLEST_SPREAD, 0)
+    floors[floors == 0] = _SMALLEST_LATENT_SPREAD
+    known = KnownMotion.of(
+        inputs[learned],
+        inputs[usable & split.held_out],
+        floors,
+        (3 + len(actions) + SLOPE, units),
+        calibration.seed,
+    )
+    simple = replace(affine, method=LEARNED, known_motion=known)
+    blocks, block = np.unique(split.block[learned], return_inverse=True)
+    if len(block) < _FEWEST_ROWS or len(blocks) < _FEWEST_BLOCKS:
+        return simple
+
+    require_torch()
+    from ocular_ros.motion.network_training import FOLDS, Examples, train_network
+
+    examples = Examples(
+        inputs[learned].astype(float),
+        calibration.residual[learned],
+        _unpublished(calibration, learned),
+    )
+    flipped = affine.describe(data.footprint[learned, ::-1].copy(), data.pose[learned])
+    mirrored = Examples(*_mirrored(*examples, calibration.dynamics, flipped.latents[:, :units]))
+    basis = _basis(examples.inputs, floors, calibration.dynamics, units)
+    network, out_of_fold, log_volume = train_network(
+        examples, mirrored, basis, calibration.dynamics.covariance, block % FOLDS, calibration.seed
+    )
+    rival = affine.predictor.gaussians(affine.predictor.step(situations, actions))
+    rival_volume = _log_volume(
+        mahalanobis2((data.outcome - rival.mean)[learned], rival.covariance[learned]),
+        np.linalg.slogdet(rival.covariance[learned])[1] / 2,
+        rows.group[learned],
+        calibration,
+    )
+    volume = _log_volume((out_of_fold**2).sum(axis=1), log_volume, rows.group[learned], calibration)
+    if not volume < rival_volume:  # The rival is scored on its own rows, so a tie is its win.
+        return simple
+
+    correction = network(inputs)
+    white = np.einsum("nij,nj->ni", correction.whitener, calibration.residual - correction.mean)
+    white[learned] = out_of_fold  # The network's own errors there would flatter it.
+    usable = usable & (known.novelty(inputs) <= 1)
+    found = calibration.leaves(
+        rows._replace(residual=white), usable, np.eye(white.shape[1]), split_penalty=_SPLIT_PENALTY
+    )
+    model = calibration.model(found, usable)
+    if not {leaf.terrain for leaf in affine.leaves} <= {leaf.terrain for leaf in model.leaves}:
+        return simple
+    model = replace(
+        simple,
+        tree=model.tree,
+        leaves=model.leaves,
+        estimator=model.estimator,
+        network=network,
+        affine=replace(affine, method=AFFINE),
+    )
+    return calibration.with_tube(model, usable)
+
+
+def _unpublished(calibration: Calibration, rows: Bools) -> Floats:
+    """What a rollout needs of the next situation beyond the published state, as in `Correction`."""
+    data, dynamics = calibration.transitions, calibration.dynamics
+    after = data.successors(dynamics.step)[rows]
+    latest = data.history[after, LATEST_CHANGE : LATEST_CHANGE + 3]
+    targets = np.c_[data.twist[after] - data.twist[rows], latest]
+    targets[(after < 0) | ~rows[after]] = np.nan
+    targets[:, dynamics.planar_index[dynamics.planar_index >= 3] - 3] = np.nan
+    return np.asarray(targets)
+
+
+def _mirrored(
+    inputs: Floats, residual: Floats, unpublished: Floats, dynamics: Dynamics, latents: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The same examples with left and right exchanged; `latents` are of flipped footprints."""
+    twist, motion = _PLANAR_MIRROR[3:], inputs.shape[1] - latents.shape[1]
+    action = [-1 if field in _MIRRORED_FIELDS else 1 for field in dynamics.action]
+    history = np.resize(action, motion - 3 - len(action))
+    history[SLOPE:COMMANDS] = (1, -1, *twist, *twist)
+    return (
+        np.c_[inputs[:, :motion] * np.r_[twist, action, history], latents],
+        residual * _PLANAR_MIRROR[dynamics.planar_index],
+        unpublished * _PLANAR_MIRROR,
+    )
+
+
+def _basis(inputs: Floats, floors: Floats, dynamics: Dynamics, units: int) -> Floats:
+    """Scales the inputs, and takes from each command the part that the twist explains.
+
+    What moves a robot is how far the command is from its speed. An input that never varied gets no
+    weight, since nothing would train the weights on it.
+    """
+    width, count = len(dynamics.action), inputs.shape[1]
+    centred, basis = inputs - inputs.mean(axis=0), np.eye(count)
+    commands = np.r_[3 : 3 + width, 3 + width + COMMANDS : count - units]
+    twist = centred[:, :3]
+    scatter = twist.T @ twist + len(twist) * np.diag(floors[:3] ** 2)
+    basis[:3, commands] = -np.linalg.solve(scatter, twist.T @ centred[:, commands])
+    spread = (centred @ basis).std(axis=0)
+    return np.asarray(basis * (spread > 1e-6) / np.maximum(spread, floors))
+
+
+def _log_volume(
+    scores2: Floats, log_volume: Floats, group: Ints, calibration: Calibration
+) -> float:
+    """The mean log volume of regions that are scaled to cover 1 - alpha of each group."""
+    total, states = float(log_volume.sum()), len(calibration.dynamics.state)
+    for members in group == np.unique(group)[:, None]:
+        threshold2 = np.quantile(scores2[members], 1 - calibration.settings.alpha)
+        total += members.sum() * states / 2 * np.log(threshold2 + 1e-300)
+    return total / len(group)

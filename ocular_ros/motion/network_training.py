@@ -1,0 +1,212 @@
+"""Trains the motion network in PyTorch: a linear fit, and three small layers for what it leaves.
+
+Minutes of driving are few for a network, so each transition is also shown in a mirror. An input
+says which is which, so that a robot that pulls to one side is still learned as it is.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.motion.network import INPUT, OUTPUTS, UNPUBLISHED, MotionNetwork
+from ocular_ros.training import reproducibly, to_onnx
+
+FOLDS = 3
+_HIDDEN = (40, 40, 40)
+_BATCH = 192
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 70, 300, 3500
+_LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.1
+_TAIL_DEGREES = 8.0
+"""Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
+_LOG_SCALE_RANGE = 5.0
+_RIDGE_ROWS = 0.1
+_SMALLEST_SHARE = 1e-6
+"""Of the nominal variance: no direction collapses, even where odometry repeats itself exactly."""
+
+
+class Examples(NamedTuple):
+    """N transitions."""
+
+    inputs: Floats
+    """N x F."""
+    residual: Floats
+    """N x d: the outcome less the nominal mean."""
+    unpublished: Floats
+    """N x 6, as in `Correction`; NaN where it is not known or not needed."""
+
+
+class Trained(NamedTuple):
+    """The network, and how networks that had not seen each row fared on it."""
+
+    network: MotionNetwork
+    whitened_error: Floats
+    """N x d."""
+    log_volume: Floats
+    """N: half the log determinant of the covariance that it was whitened by."""
+
+
+def train_network(
+    examples: Examples,
+    mirrored: Examples,
+    basis: Floats,
+    covariance: Floats,
+    fold: Ints,
+    seed: int,
+) -> Trained:
+    """Train one network on all rows, and beside it one for each fold, on the other folds.
+
+    Args:
+        examples: The partition set.
+        mirrored: The same rows, with left and right exchanged.
+        basis: F x F: turns centred inputs into ones of about unit size.
+        covariance: d x d, the nominal model's.
+        fold: N, from 0 to FOLDS - 1.
+        seed: Seeds the weights and the batches.
+    """
+    count, states = examples.residual.shape
+    inputs, residual, unpublished = map(np.concatenate, zip(examples, mirrored, strict=True))
+    centre = inputs.mean(axis=0)
+    rows = np.c_[(inputs - centre) @ basis, np.arange(2 * count) >= count, np.ones(2 * count)]
+    targets = np.c_[residual, unpublished]
+    known = np.isfinite(targets)
+    ridge = _RIDGE_ROWS * np.eye(rows.shape[1])
+    linear = np.array(
+        [
+            np.linalg.solve(rows[used].T @ rows[used] + ridge, rows[used].T @ column[used])
+            for column, used in zip(targets.T, known.T, strict=True)
+        ]
+    ).T
+    error = np.where(known, targets - rows @ linear, 0)
+    root = np.diag(error.std(axis=0) + 1e-9)
+    scatter = error[:, :states].T @ error[:, :states] / len(error)
+    root[:states, :states] = np.linalg.cholesky(
+        scatter + _SMALLEST_SHARE * np.diag(np.diag(covariance + scatter))
+    )
+    x, y = _tensor(rows[:, :-1]), _tensor(np.linalg.solve(root, error.T).T)
+    with reproducibly(seed):
+        networks = _Networks(x.shape[1], states, 1 + FOLDS)
+        allowed = [np.flatnonzero(np.tile(fold, 2) != each) for each in range(-1, FOLDS)]
+        _train(networks, x, y, _tensor(known), allowed)
+        with torch.no_grad():
+            white, log_precision = networks.whiten(x[None, :count], y[None, :count])
+        exported = _Exported(networks, centre, basis, linear, root)
+        onnx_model = to_onnx(exported, _tensor(inputs[:1]), INPUT, OUTPUTS)
+    own = (fold + 1, np.arange(count))
+    log_root = np.log(np.diag(root)[:states]).sum()
+    return Trained(
+        MotionNetwork(onnx_model),
+        white.double().numpy()[own][:, :states],
+        log_root - log_precision.double().numpy()[own][:, :states].sum(axis=1),
+    )
+
+
+class _Networks(nn.Module):
+    """Several networks in one set of batched products, which cost little more than one."""
+
+    def __init__(self, inputs: int, states: int, count: int) -> None:
+        super().__init__()
+        self.states, self.targets = states, states + UNPUBLISHED
+        self.row, self.column = torch.tril_indices(states, states, -1)
+        # Multiplying by these picks columns, and adds into columns, faster than indexing does.
+        self.columns = torch.eye(self.targets)[:, self.column]
+        self.rows = torch.eye(self.targets)[self.row]
+        sizes = (inputs, *_HIDDEN, 2 * self.targets + len(self.row))
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for before, after in pairwise(sizes):
+            self.weights.append((2 * torch.rand(count, before, after) - 1) / before**0.5)
+            self.biases.append(torch.zeros(count, 1, after))
+        self.layers = list(zip(self.weights, self.biases, strict=True))
+
+    def heads(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean, the log of the whitener's diagonal, and the entries below it."""
+        mean, log_diagonal, below = output.tensor_split([self.targets, 2 * self.targets], dim=-1)
+        return mean, log_diagonal.clamp(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE), below
+
+    def whiten(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Each network's whitened errors on its own batch, and their log precisions."""
+        inputs = inputs.expand(len(self.biases[0]), -1, -1)
+        for depth, (weight, bias) in enumerate(self.layers):
+            inputs = torch.baddbmm(bias, functional.silu(inputs) if depth else inputs, weight)
+        mean, log_diagonal, below = self.heads(inputs)
+        error = targets - mean
+        white = log_diagonal.exp() * error + (below * (error @ self.columns)) @ self.rows
+        return white, log_diagonal
+
+
+def _train(
+    networks: _Networks, inputs: Tensor, targets: Tensor, known: Tensor, allowed: Sequence[Ints]
+) -> None:
+    steps = min(max(_EPOCHS * len(inputs) // _BATCH, _FEWEST_STEPS), _MOST_STEPS)
+    batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, _BATCH))] for rows in allowed]
+    parameters, states = list(networks.parameters()), networks.states
+    optimiser = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, _LEARNING_RATE, total_steps=steps, pct_start=0.15
+    )
+    # What is only carried along in rollouts must not crowd out what is published.
+    groups = _tensor(np.repeat(np.eye(2), (states, UNPUBLISHED), axis=0))
+    weights = torch.tensor([1.0, 0.5])
+    for rows in torch.stack(batches, dim=1):
+        white, log_precision = networks.whiten(inputs[rows], targets[rows])
+        used = known[rows]
+        distance2 = (white * white * used) @ groups
+        surprise = (_TAIL_DEGREES + used @ groups) / 2 * (distance2 / _TAIL_DEGREES).log1p()
+        loss = ((surprise - (log_precision * used) @ groups) @ weights).mean()
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+        optimiser.step()
+        schedule.step()
+
+
+class _Exported(nn.Module):
+    """The first network, unmirrored, with the scaling of its inputs and outputs folded in."""
+
+    def __init__(
+        self, networks: _Networks, centre: Floats, basis: Floats, linear: Floats, root: Floats
+    ) -> None:
+        super().__init__()
+        states = self.states = networks.states
+        layers = [(w[0].detach().double().numpy(), b[0, 0].detach().double().numpy())
+                  for w, b in networks.layers]  # fmt: skip
+        layers[0] = basis @ layers[0][0][:-1], layers[0][1]
+        self.centre = _tensor(centre)
+        self.hidden = nn.Sequential(
+            *(part for layer in layers[:-1] for part in (_layer(*layer), nn.SiLU()))
+        )
+        cuts = [networks.targets, networks.targets + states, 2 * networks.targets]
+        mean, diagonal, _, below = np.split(np.vstack(layers[-1]), cuts, axis=1)
+        self.linear = _layer(basis @ linear[:-2], linear[-1])
+        self.mean = _layer((mean @ root.T)[:-1], (mean @ root.T)[-1])
+        self.log_diagonal = _layer(diagonal[:-1], diagonal[-1])
+        # Entry (i, j) of the network's whitener adds row j of the inverse root to row i.
+        placed = np.einsum("ia,jb->ijab", np.eye(states), np.linalg.inv(root[:states, :states]))
+        placed = placed.reshape(states, states, -1)
+        self.diagonal = _tensor(placed[range(states), range(states)])
+        below = below @ placed[networks.row.numpy(), networks.column.numpy()]
+        self.below = _layer(below[:-1], below[-1])
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        inputs = inputs - self.centre
+        hidden = self.hidden(inputs)
+        mean = self.linear(inputs) + self.mean(hidden)
+        diagonal = self.log_diagonal(hidden).clamp(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE).exp()
+        whitener = diagonal @ self.diagonal + self.below(hidden)
+        states = self.states
+        return mean[:, :states], mean[:, states:], whitener.reshape(-1, states, states)
+
+
+def _layer(weight: Floats, bias: Floats) -> nn.Linear:
+    layer = nn.Linear(*weight.shape)
+    layer.weight.data, layer.bias.data = _tensor(weight.T), _tensor(bias)
+    return layer
+
+
+def _tensor(values: Floats) -> Tensor:
+    return torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
