@@ -178,6 +178,15 @@ def test_sound_odometry_is_no_fault(name):
     assert not any(_run(SOUND[name]()).values())
 
 
+@pytest.mark.parametrize(("repeats", "fault"), [(1, Fault.NONE), (3, Fault.FROZEN_ODOMETRY)])
+def test_overdue_odometry_is_named_frozen_only_if_it_keeps_coming(repeats, fault):
+    rig = Rig()
+    rig.drive(0, 20, 40, *[40] * repeats)
+    rig.stream.expire_odometry()
+    rig.command()
+    assert (rig.ticks, rig.stream.faults.kinds) == ([], fault)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
 def test_a_command_that_is_not_finite_ends_the_older_one(value):
     rig = Rig()

@@ -110,8 +110,8 @@ class MotionWatch:
         return stands_still
 
     def add_timeout(self) -> None:
-        """Note that a clock finds the next stamp overdue, which needs no counting of repeats."""
-        if self._repeats * (self._message_period or 1.0) > self._stamp_period:
+        """Note that a clock finds the next stamp overdue. A few extra repeats then suffice."""
+        if (self._repeats - 1) * (self._message_period or 1.0) > self._stamp_period:
             self._report_standstill()
 
     def _report_standstill(self) -> None:
