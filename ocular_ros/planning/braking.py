@@ -9,8 +9,11 @@ from ocular_ros.arrays import Floats
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings import Settings
+from ocular_ros.status import Status
 from ocular_ros.terrain.map import Grid
 
+_SAME_GROUND = 5.0
+"""Metres: about a stopping distance on ice."""
 _LONGEST_REPLAY = 5.0
 """Seconds. Odometry that has not changed for longer, with no fault found, is a parked robot's."""
 
@@ -23,6 +26,7 @@ class Brakes:
         self._rollouts, self._limits = rollouts, limits
         self.dynamics = rollouts.model.dynamics
         self._rest_speed = settings.planner.rest_speed
+        self._last_seen: Floats = np.full(2, math.inf)
         self._no_map = Grid(np.zeros((8, 8), np.uint8), (0.0, 0.0), settings.map.resolution)
 
     def command(self, state: Odometry, grid: Grid | None) -> Floats:
@@ -46,9 +50,19 @@ class Brakes:
             if self.dynamics.headingless:  # Its rollouts take actions in `odom`.
                 turned = complex(*command) * complex(*row[0, 2:4])
                 action = np.array([turned.real, turned.imag])
-            row = row + min(steps - done, 1) * (self._rollouts.step(row, action[None]).states - row)
+            row = row + min(steps - done, 1) * (self._step(row, action[None]) - row)
         x, y, cos, sin, vx, vy, wz = row[0].tolist()
         return Odometry.planar(state.stamp, (x, y, math.atan2(sin, cos)), (vx, vy, wz))
+
+    def _step(self, row: Floats, action: Floats) -> Floats:
+        """Ground that was not seen is taken to be as the last that was, if that is near."""
+        stepped, shift = self._rollouts.step(row, action), np.zeros_like(row)
+        if stepped.status[0] != Status.UNKNOWN_GROUND:
+            self._last_seen = row[0, :2].copy()
+        elif math.dist(row[0, :2], self._last_seen) < _SAME_GROUND:
+            shift[0, :2] = row[0, :2] - self._last_seen
+            stepped = self._rollouts.step(row - shift, action)
+        return stepped.states + shift
 
 
 class DeadReckoning:
