@@ -48,11 +48,13 @@ print(f"""\
 node subscribes and publishes. It hears every publisher of an input, whatever its QoS, and stamped
 commands beside plain ones. An image input also finds its `/compressed` or `/compressedDepth` form.
 Messages are handled in order of arrival. Humble does not give that order, so there the messages of
-a backlog are taken to have come evenly spaced.
+a backlog are taken to have come evenly spaced. It reads only the command that its preset names,
+and with `terrain.source: none` only that and `odom`.
 
 {topic_table(inputs | interface.CALIBRATOR_REQUESTS)}
 
-It publishes these and `/diagnostics`. Grids and markers are built only while subscribed.
+It publishes these and `/diagnostics`. Grids and markers are built only while subscribed, and
+without a camera there are no grids.
 
 {topic_table(interface.CALIBRATOR_OUTPUTS)}
 
@@ -75,6 +77,8 @@ All fields are float64, in the body frame at the start of the step.
 | --- | --- | --- |
 | `double_integrator` | x, y, vx, vy, all in the starting frame | ax, ay from `cmd_accel` |
 | `unicycle` | x, y, yaw, vx, wz, with velocities as odometry reports them | v, ω from `cmd_vel` |
+| `omnidirectional` | x, y, yaw, vx, vy, wz, likewise | vx, vy, ω from `cmd_vel` |
+| `ackermann` | x, y, yaw, vx, vy, wz, likewise | speed, steering angle from `ackermann_cmd` |
 | `linear` | `dynamics.state` | `dynamics.action` |
 
 A linear state with vx and vy but neither yaw nor wz is treated as the double integrator's is.
@@ -101,9 +105,9 @@ itself is killed, the others stop; only RViz may be closed alone. It reads `para
 
 One ROS 2 parameter file serves the nodes and `--config`. A list shown as empty is left out
 of the file ([what else ROS refuses](troubleshooting.md#a-node-refuses-the-settings-file)). The
-model folder fixes `dynamics.*`, the class names, `footprint.*` and `map.resolution`, and a setting
-that contradicts it is an error. It also supplies `alpha`, `confidence`, the obstacles and the rest
-of `map.*` where they are not set.
+model folder fixes `dynamics.*`, `terrain.source`, the class names, `footprint.*` and
+`map.resolution`, and a setting that contradicts it is an error. It also supplies `alpha`,
+`confidence`, the obstacles and the rest of `map.*` where they are not set.
 
 `ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
 keep the map; any other change starts it afresh. A change that cannot be applied is refused whole.

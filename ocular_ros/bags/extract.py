@@ -49,7 +49,7 @@ def read_bag(
             progress(_MESSAGES_PER_UPDATE / total)
     stream = feed.stream
     problems += stream.faults.prevailing()
-    if not problems and not stream.mapper.frames:
+    if not problems and settings.terrain.has_camera and not stream.mapper.frames:
         problems.append(
             feed.mount_problem()
             or stream.clock_problem()

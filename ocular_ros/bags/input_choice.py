@@ -19,7 +19,8 @@ _NAME_HINTS = {
 _OTHER_WAY = {
     "tf_static": " or set camera.xyz and camera.rpy",
     "semantic_labels": " or set classes.ids",
-    "cmd_vel": " or, for an Ackermann or throttle command, republish it as a Twist",
+    "cmd_vel": " or, for an AckermannDrive, set dynamics.model to ackermann",
+    "semantic_segmentation": " or, to do without a camera, set terrain.source to none",
 }
 
 

@@ -9,14 +9,16 @@ from scipy.spatial.transform import Rotation
 from ocular_ros.bags.extract import Extraction, read_bag
 from ocular_ros.bags.input_choice import find_topics
 from ocular_ros.bags.reader import Bag
+from ocular_ros.bags.response import Response
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.camera import label_table_from
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.images import mask_from
-from ocular_ros.settings import Settings
+from ocular_ros.motion.presets import build_dynamics
+from ocular_ros.settings import DynamicsSettings, Settings
 from ocular_ros.settings.file import flatten, parse_settings
-from ocular_ros.settings.robot import MAX_CLASSES
+from ocular_ros.settings.robot import LONGEST_CAR, MAX_CLASSES, SHORTEST_CAR
 from ocular_ros.terrain.camera import FORWARD_FROM_OPTICAL
 from ocular_ros.terrain.classes import UNLABELLED
 
@@ -31,18 +33,26 @@ class Survey(NamedTuple):
     settings: Settings
     extraction: Extraction
     feed: Feed
+    delay: float | None
+    """Of the commands (s), if the bag shows it."""
 
 
 def survey(bag: Bag, given: Settings) -> Survey:
     """Guess every setting that is not `given`, and run the bag with the result."""
     values = dict(flatten(given.model_dump(mode="json", exclude_unset=True)))
     topics, _ = find_topics(bag, given, cdr.INPUT_TYPES)
-    accelerates = "cmd_accel" in topics and "cmd_vel" not in topics
     guessed: dict[str, Any] = {
-        "dynamics.model": "double_integrator" if accelerates else "unicycle",
+        "dynamics.model": values.get("dynamics.model") or _preset(bag, given, topics),
         "dynamics.dt": given.dynamics.dt,
     }
-    if not given.classes.names:
+    if not (given.classes.names or _holds(bag, "depth") or _holds(bag, "camera_info")):
+        guessed["terrain.source"] = "none"
+    settings = parse_settings(guessed | values)
+    response = Response.read(bag, topics, build_dynamics(settings.dynamics))
+    delay = response.delay()
+    if response.dynamics.steers and (wheelbase := response.wheelbase(delay or 0.0)):
+        guessed["dynamics.wheelbase"] = round(min(max(wheelbase, SHORTEST_CAR), LONGEST_CAR), 2)
+    if settings.terrain.has_camera and not given.classes.names:
         guessed |= _classes(bag, topics)
     settings = parse_settings(guessed | values)
     extraction, feed = read_bag(bag, settings)
@@ -60,7 +70,29 @@ def survey(bag: Bag, given: Settings) -> Survey:
         for code, name in enumerate(settings.classes.distinct, 1)
         if raised[code] and name not in settings.classes.passable
     ]
-    return Survey(parse_settings(guessed | values), extraction, feed)
+    found = Survey(parse_settings(guessed | values), extraction, feed, delay)
+    if extraction.problems and found.settings.classes.obstacles != settings.classes.obstacles:
+        # A wall close ahead passes for tilted ground until it is listed. But a wrong mount raises
+        # the ground itself to an obstacle, so the second run must find some ground flat.
+        extraction, feed = read_bag(bag, found.settings)
+        if not extraction.problems and feed.stream.faults.has_passed("mount"):
+            return found._replace(extraction=extraction, feed=feed)
+    return found
+
+
+def _holds(bag: Bag, name: str) -> bool:
+    """Whether any topic has a type of the input `name`."""
+    return any(set(each.typenames) & set(cdr.INPUT_TYPES[name]) for each in bag.topics.values())
+
+
+def _preset(bag: Bag, given: Settings, topics: dict[str, str]) -> str:
+    """By the command's type. Beside a Twist, an AckermannDrive is what reaches a car's wheels."""
+    if _holds(bag, "ackermann_cmd") and "cmd_vel" not in given.topics.model_fields_set:
+        return "ackermann"
+    if "cmd_accel" in topics and "cmd_vel" not in topics:
+        return "double_integrator"
+    holonomic = build_dynamics(DynamicsSettings(model="omnidirectional"))
+    return "omnidirectional" if Response.read(bag, topics, holonomic).strafes() else "unicycle"
 
 
 def _classes(bag: Bag, topics: dict[str, str]) -> dict[str, Any]:

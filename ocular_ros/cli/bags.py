@@ -20,6 +20,7 @@ BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder o
 _SETTINGS_COMMENT = """Written by `ocular inspect`.
 Give the classes their real names, and check the obstacles and the dynamics.
 camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_static."""
+_COMMENT_WITHOUT_CAMERA = "Written by `ocular inspect`.\nCheck the dynamics."
 
 
 def _is_frame_picture(path: Path) -> bool:
@@ -84,7 +85,10 @@ def inspect(
     if kept:
         print(f"Kept the existing {' and '.join(kept)} and wrote nothing: use --force or --out.")
     else:
-        save_settings(found.settings, out, _SETTINGS_COMMENT)
+        has_camera = found.settings.terrain.has_camera
+        save_settings(
+            found.settings, out, _SETTINGS_COMMENT if has_camera else _COMMENT_WITHOUT_CAMERA
+        )
         print(f"Settings: {out}")
         _save_picture(found, picture)
     if problems := found.extraction.problems:
@@ -123,8 +127,35 @@ def _print_findings(found: "Survey") -> None:
     import numpy as np
 
     from ocular_ros.model.novelty import KnownGround
+    from ocular_ros.motion.history import remembered_steps
 
     settings, data, stream = found.settings, found.extraction.transitions, found.feed.stream
+    usable = data.status == 0
+    if settings.terrain.has_camera:
+        _print_camera(found)
+        usable &= KnownGround.anything(len(settings.classes.distinct)).status(data.footprint) == 0
+    else:
+        print("Camera: none, so terrain.source is none: one model serves all ground")
+    remembered = remembered_steps(stream.dynamics) * settings.dynamics.dt
+    if found.delay is None:
+        print("Command delay: this bag does not show it; sharp changes of command would")
+    else:
+        print(f"Command delay: {found.delay:.2f} s")
+        if found.delay > remembered:
+            print(
+                f"That is more than the {remembered:.2g} s of commands that the model remembers, "
+                "so its regions will be wide: shorten the path from the command to the base"
+            )
+    print(
+        f"Transitions: {np.count_nonzero(usable)} usable of {len(data)}, at dt = "
+        f"{settings.dynamics.dt} s ({settings.dynamics.model})"
+    )
+    for cause, count in found.extraction.dropped.items():
+        print(f"Dropped {count}: {cause}")
+
+
+def _print_camera(found: "Survey") -> None:
+    settings, stream = found.settings, found.feed.stream
     camera, names, seen = (
         settings.camera,
         settings.classes.distinct,
@@ -144,15 +175,6 @@ def _print_findings(found: "Survey") -> None:
     print(f"Classes seen: {', '.join(shares) or 'none'}")
     if foreign := sorted(found.extraction.foreign_labels):
         print(f"In the masks but not in the settings: {', '.join(foreign)}")
-    usable = np.count_nonzero(
-        (data.status == 0) & (KnownGround.anything(len(names)).status(data.footprint) == 0)
-    )
-    print(
-        f"Transitions: {usable} usable of {len(data)}, at dt = {settings.dynamics.dt} s "
-        f"({settings.dynamics.model})"
-    )
-    for cause, count in found.extraction.dropped.items():
-        print(f"Dropped {count}: {cause}")
 
 
 def _save_picture(found: "Survey", path: Path) -> None:

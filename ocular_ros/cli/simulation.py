@@ -43,6 +43,8 @@ class RobotKind(str, Enum):
 
     double_integrator = "double_integrator"
     unicycle = "unicycle"
+    omnidirectional = "omnidirectional"
+    ackermann = "ackermann"
 
 
 def demo(
@@ -84,6 +86,15 @@ def simulate(
     out: Annotated[Path, typer.Option(help="The bag folder to write.")],
     duration: Annotated[float, typer.Option(min=0.1, max=86400, help="Simulated seconds.")] = 300.0,
     robot: RobotKind = RobotKind.double_integrator,
+    delay: Annotated[
+        float, typer.Option(min=0, max=5, help="Seconds from a command to the wheels.")
+    ] = 0.0,
+    slip: Annotated[
+        bool,
+        typer.Option(
+            "--slip", help="Friction saturates, as for the last two robots it always does."
+        ),
+    ] = False,
     storage: Storage = Storage.mcap,
     seed: SeedOption = 0,
 ) -> None:
@@ -93,7 +104,7 @@ def simulate(
     from ocular_ros.research.sim.recording import record
     from ocular_ros.research.sim.simulator import Robot, Simulator
 
-    simulator = Simulator(world_named(map_name), Robot.on_ice(robot.value), seed)
+    simulator = Simulator(world_named(map_name), Robot.on_ice(robot.value, delay, slip), seed)
     steps = round(duration / simulator.robot.physics.model.dt)
     write_bag(out, record(simulator, track(range(steps), steps, "Driving"), seed), storage.value)
     print(f"Bag: {out}")

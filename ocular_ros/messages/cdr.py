@@ -5,7 +5,7 @@ Their definitions are the same in every distribution since Humble, so one type s
 
 from typing import Any
 
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import SECOND
@@ -21,6 +21,7 @@ POSE_STAMPED = "geometry_msgs/msg/PoseStamped"
 STRING = "std_msgs/msg/String"
 TF = "tf2_msgs/msg/TFMessage"
 CLOCK = "rosgraph_msgs/msg/Clock"
+ACKERMANN = "ackermann_msgs/msg/AckermannDrive"
 
 INPUT_TYPES = {
     "depth": (IMAGE, COMPRESSED_IMAGE),
@@ -30,6 +31,7 @@ INPUT_TYPES = {
     "odom": (ODOMETRY,),
     "cmd_vel": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
     "cmd_accel": ("geometry_msgs/msg/Accel", "geometry_msgs/msg/AccelStamped"),
+    "ackermann_cmd": (ACKERMANN, f"{ACKERMANN}Stamped"),
     "tf_static": (TF,),
 }
 MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
@@ -40,6 +42,11 @@ LATEST_STAMP = (2**31 - 3600) * SECOND
 """ROS's time ends at 2^31 s, in 2038. A prediction must still have room to be stamped later."""
 
 TYPESTORE = get_typestore(Stores.ROS2_HUMBLE)
+_DRIVE_FIELDS = ("steering_angle", "steering_angle_velocity", "speed", "acceleration", "jerk")
+TYPESTORE.register(
+    get_types_from_msg("\n".join(f"float32 {name}" for name in _DRIVE_FIELDS), ACKERMANN)
+    | get_types_from_msg("std_msgs/Header header\nAckermannDrive drive", f"{ACKERMANN}Stamped")
+)
 
 
 def decode(raw: bytes | memoryview, typename: str) -> Any:

@@ -15,6 +15,8 @@ from ocular_ros.stream import Stream
 
 def needed_inputs(settings: Settings, command_input: str) -> list[str]:
     """The inputs without which these settings give no calibrated answer."""
+    if not settings.terrain.has_camera:
+        return ["odom", command_input]
     needed = ["odom", "camera_info", "depth", "semantic_segmentation", command_input]
     if not (settings.classes.ids or settings.classes.colors):
         needed.insert(2, "semantic_labels")

@@ -1,6 +1,7 @@
 """Odometry, commands, poses and paths."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -47,22 +48,24 @@ def goals_from(message: Any, frame: str) -> list[tuple[float, float]]:
 
 
 def action_from(message: Any, dynamics: Dynamics) -> Floats:
-    """The action (m) in a Twist or Accel, stamped or not."""
+    """The action (m) in a Twist, Accel or AckermannDrive, stamped or not."""
     command = getattr(message, dynamics.command, message)
-    paths = (field.split(".") for field in dynamics.action)
-    return np.array([getattr(getattr(command, part), axis) for part, axis in paths])
+    return np.array([attrgetter(field)(command) for field in dynamics.action])
 
 
 def build_command(action: Floats, dynamics: Dynamics, header: Any | None = None) -> Any:
     """The command message of `action`; stamped if there is a `header`."""
     values = dict(zip(dynamics.action, action.tolist(), strict=True))
-    linear, angular = (
-        build_vector([values.get(f"{part}.{axis}", 0.0) for axis in "xyz"])
-        for part in ("linear", "angular")
-    )
-    typename = f"geometry_msgs/msg/{dynamics.command.title()}"
-    command = cdr.build(typename, linear, angular)
-    return command if header is None else cdr.build(f"{typename}Stamped", header, command)
+    plain, stamped = cdr.INPUT_TYPES[dynamics.command_input]
+    if dynamics.steers:
+        command = cdr.build(plain, values["steering_angle"], 0.0, values["speed"], 0.0, 0.0)
+    else:
+        linear, angular = (
+            build_vector([values.get(f"{part}.{axis}", 0.0) for axis in "xyz"])
+            for part in ("linear", "angular")
+        )
+        command = cdr.build(plain, linear, angular)
+    return command if header is None else cdr.build(stamped, header, command)
 
 
 def build_vector(xyz: Sequence[float]) -> Any:

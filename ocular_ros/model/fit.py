@@ -58,8 +58,10 @@ class Calibration:
         self.settings, self.seed, self.nominal = settings.for_model_folder(), seed, nominal
         self.dynamics = dynamics = build_dynamics(settings.dynamics, nominal)
         self.classes = len(self.settings.classes.names)
-        if not self.classes:
-            raise OcularError("classes.names is empty: list the terrain classes")
+        if settings.terrain.has_camera and not self.classes:
+            raise OcularError(
+                "classes.names is empty: list the terrain classes, or set terrain.source to none"
+            )
         self.transitions = data = checked(transitions, dynamics, settings)
         self.split = split_by_time(data, dynamics.dt, np.random.default_rng(seed))
         self.residual = data.outcome - dynamics.mean(data.twist, data.action)
@@ -75,6 +77,8 @@ class Calibration:
     def seen(self) -> Bools:
         """The rows with sound inputs, on ground of listed classes."""
         data = self.transitions
+        if not self.settings.terrain.has_camera:
+            return np.asarray(data.status == 0)
         return np.asarray(
             (data.status == 0) & (KnownGround.anything(self.classes).status(data.footprint) == 0)
         )
@@ -91,6 +95,8 @@ class Calibration:
 
     def train_encoder(self, shaped: bool) -> Encoder:
         """Train an autoencoder on the partition set's footprints."""
+        if not self.settings.terrain.has_camera:
+            raise OcularError("this method needs a camera, and terrain.source is none")
         self._require_enough(self.seen)
         require_torch()
         from ocular_ros.terrain.autoencoder import train_autoencoder
@@ -119,8 +125,14 @@ class Calibration:
         `corrects`, each leaf fits its own mean and shape, and rollouts get a tube.
         """
         if corrects not in self._by_terrain:
-            self._by_terrain[corrects] = self._fit_terrains(corrects)
+            fit = self._fit_terrains if self.settings.terrain.has_camera else self._fit_any_ground
+            self._by_terrain[corrects] = fit(corrects)
         return self._by_terrain[corrects]
+
+    def _fit_any_ground(self, corrects: bool) -> Fitted:
+        rows, usable = self.rows(np.empty((len(self.seen), 0), dtype=np.float32)), self.seen
+        model = self.model(self.leaves(rows, usable, corrects=corrects), usable)
+        return Fitted(self.with_tube(model, usable) if corrects else model, rows, usable)
 
     def _fit_terrains(self, corrects: bool) -> Fitted:
         footprints, latents = self.transitions.footprint, self.latents

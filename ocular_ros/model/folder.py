@@ -32,7 +32,7 @@ _NETWORKS = {
     MOTION: ("network", MotionNetwork),
     NOMINAL: ("nominal", OnnxNominal),
 }
-_STORED_SETTINGS = {"alpha", "confidence", "dynamics", "classes", "map", "footprint"}
+_STORED_SETTINGS = {"alpha", "confidence", "dynamics", "terrain", "classes", "map", "footprint"}
 
 
 def check_destination(path: Path, force: bool) -> None:

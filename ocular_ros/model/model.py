@@ -138,18 +138,20 @@ class Model:
         self,
         twist: ArrayLike,
         action: ArrayLike,
-        footprint: ArrayLike,
+        footprint: ArrayLike | None = None,
         history: ArrayLike | None = None,
     ) -> Gaussians:
         """The calibrated next-state Gaussians for a batch, shaped as in `Transitions`.
 
-        Without a `history` the `memoryless` model answers: as true, but wider.
+        Without a `history` the `memoryless` model answers: as true, but wider. A model whose
+        `terrain.source` is `none` needs no `footprint`.
 
         Raises:
             OcularError: A shape does not fit the model or a value is not finite.
         """
         twist, action = finite_rows("twist", twist), finite_rows("action", action)
-        footprint, model = class_codes(footprint), self.memoryless if history is None else self
+        footprint = class_codes(footprint, len(twist))
+        model = self.memoryless if history is None else self
         arrays: dict[str, Array] = {"twist": twist, "action": action, "footprint": footprint}
         past: Floats = np.zeros((len(twist), 0))
         if history is not None:
@@ -170,6 +172,10 @@ def check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | Clas
         "outcome": (count, len(dynamics.state)),
         "history": (count, history_width(dynamics)),
     }
+    if not settings.terrain.has_camera:
+        del arrays["footprint"]
+    elif not arrays["footprint"].shape[1]:
+        raise OcularError(f"terrain.source is {settings.terrain.source}, so footprints are needed")
     for name, values in arrays.items():
         if values.shape != expected[name]:
             raise OcularError(f"{name} has the shape {values.shape}; expected {expected[name]}")

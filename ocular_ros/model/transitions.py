@@ -22,7 +22,10 @@ class Transitions:
     action: Floats
     """N x m."""
     footprint: ClassCodes
-    """N x cells x cells: 0 is unknown, and class i of `classes.names` is i + 1."""
+    """N x cells x cells: 0 is unknown, and class i of `classes.names` is i + 1.
+
+    N x 0 x 0 without a camera.
+    """
     outcome: Floats
     """N x d: the state one step later, in the starting body frame."""
     stamp: Ints
@@ -41,7 +44,7 @@ class Transitions:
         cls,
         twist: ArrayLike,
         action: ArrayLike,
-        footprint: ArrayLike,
+        footprint: ArrayLike | None,
         outcome: ArrayLike,
         *,
         stamp: ArrayLike = 0,
@@ -52,6 +55,8 @@ class Transitions:
     ) -> "Transitions":
         """Check and convert arrays. Without `pose`, no multi-step tube can be calibrated.
 
+        `footprint` is None where `terrain.source` is `none`.
+
         Raises:
             OcularError: The shapes disagree or a value is not finite.
         """
@@ -59,7 +64,7 @@ class Transitions:
             finite_rows(name, values)
             for name, values in (("twist", twist), ("action", action), ("outcome", outcome))
         )
-        footprint, count = class_codes(footprint), len(twist)
+        footprint, count = class_codes(footprint, len(twist)), len(twist)
         past = np.zeros((count, 0)) if history is None else finite_rows("history", history)
         if not count == len(action) == len(footprint) == len(outcome) == len(past):
             raise OcularError(
@@ -135,9 +140,12 @@ def finite_rows(name: str, values: ArrayLike) -> Floats:
     return rows
 
 
-def class_codes(footprint: ArrayLike) -> ClassCodes:
-    """`footprint` as contiguous uint8 codes, refusing values that would wrap or be rounded."""
-    given = np.asarray(footprint)
+def class_codes(footprint: ArrayLike | None, count: int) -> ClassCodes:
+    """`footprint` as contiguous uint8 codes, refusing values that would wrap or be rounded.
+
+    None stands for `count` empty ones.
+    """
+    given = np.zeros((count, 0, 0)) if footprint is None else np.asarray(footprint)
     codes = np.ascontiguousarray(given, dtype=np.uint8)
     if codes.ndim != 3 or (given.dtype != np.uint8 and not np.array_equal(codes, given)):
         raise OcularError("footprint must be N x cells x cells class codes from 0 to 255")

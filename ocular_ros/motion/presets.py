@@ -1,9 +1,9 @@
-"""The approximate linear Gaussian model and its three presets."""
+"""The approximate linear Gaussian model and its presets."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,8 +13,13 @@ from ocular_ros.readings import SECOND
 from ocular_ros.settings import DynamicsSettings
 
 PLANAR_STATE = ("x", "y", "yaw", "vx", "vy", "wz")
+PLANAR_COMMAND = ("linear.x", "linear.y", "angular.z")
+"""The fields of a Twist or an Accel that ask for vx, vy and wz."""
 Nominal = Callable[[Floats, Floats], Floats]
 """Twists (N x 3) and actions (N x m) to next states (N x d), in the starting body frame."""
+_COMMAND_INPUTS = {"twist": "cmd_vel", "accel": "cmd_accel", "drive": "ackermann_cmd"}
+_SHARPEST_STEERING = 1.4
+"""Radians; short of the right angle at which a car's turn rate is infinite."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Dynamics:
     dt: float
     state: tuple[str, ...]
     command: str
-    """`twist` or `accel`: the message whose `action` fields make up the action."""
+    """`twist`, `accel` or `drive`: the message whose `action` fields make up the action."""
     action: tuple[str, ...]
     A: Floats
     B: Floats
@@ -41,7 +46,12 @@ class Dynamics:
     @property
     def command_input(self) -> str:
         """The name of the input that carries the command."""
-        return "cmd_accel" if self.command == "accel" else "cmd_vel"
+        return _COMMAND_INPUTS[self.command]
+
+    @property
+    def steers(self) -> bool:
+        """Whether it is a car, whose action is a speed and a steering angle."""
+        return self.command == "drive"
 
     @cached_property
     def planar_index(self) -> Ints:
@@ -122,7 +132,13 @@ def build_dynamics(settings: DynamicsSettings, nominal: Nominal | None = None) -
     for name in sorted(unused):
         if getattr(settings, name):
             raise OcularError(f"dynamics.{name} does not apply to the {settings.model} model")
-    presets = {"double_integrator": _double_integrator, "unicycle": _unicycle, "linear": _linear}
+    presets = {
+        "double_integrator": _double_integrator,
+        "unicycle": _unicycle,
+        "omnidirectional": _omnidirectional,
+        "ackermann": _ackermann,
+        "linear": _linear,
+    }
     dynamics = presets[settings.model](settings)
     return replace(dynamics, function=nominal) if nominal else dynamics
 
@@ -142,23 +158,59 @@ def _double_integrator(settings: DynamicsSettings) -> Dynamics:
 
 
 def _unicycle(settings: DynamicsSettings) -> Dynamics:
+    return _lagging(settings, ("x", "y", "yaw", "vx", "wz"), ("linear.x", "angular.z"))
+
+
+def _omnidirectional(settings: DynamicsSettings) -> Dynamics:
+    return _lagging(settings, PLANAR_STATE, ("linear.x", "linear.y", "angular.z"))
+
+
+def _lagging(
+    settings: DynamicsSettings, state: tuple[str, ...], action: tuple[str, ...]
+) -> Dynamics:
     """The exact solution of v' = (command - v) / lag over one step, linearised at zero heading."""
     kept = math.exp(-settings.dt / settings.lag)
     coasted = settings.lag * (1 - kept)
-    a, b = np.eye(5), np.zeros((5, 2))
-    for axis, (pose, velocity) in enumerate(((0, 3), (2, 4))):
-        a[pose, velocity], a[velocity, velocity] = coasted, kept
-        b[pose, axis], b[velocity, axis] = settings.dt - coasted, 1 - kept
+    a = np.kron([[1, coasted], [0, kept]], np.eye(3))
+    b = np.kron([[settings.dt - coasted], [1 - kept]], np.eye(3))
+    rows = [PLANAR_STATE.index(name) for name in state]
+    noise = (0.005, 0.005, 0.01, 0.05, 0.05, 0.1)
     return Dynamics(
         dt=settings.dt,
-        state=("x", "y", "yaw", "vx", "wz"),
+        state=state,
         command="twist",
-        action=("linear.x", "angular.z"),
-        A=a,
-        B=b,
-        Q=_variances(settings, "noise", (0.005, 0.005, 0.01, 0.05, 0.1)),
-        start_covariance=_variances(settings, "start_std", (0.0,) * 5),
+        action=action,
+        A=a[np.ix_(rows, rows)],
+        B=b[np.ix_(rows, [PLANAR_COMMAND.index(field) for field in action])],
+        Q=_variances(settings, "noise", tuple(noise[row] for row in rows)),
+        start_covariance=_variances(settings, "start_std", (0.0,) * len(state)),
     )
+
+
+def _ackermann(settings: DynamicsSettings) -> Dynamics:
+    """A kinematic bicycle whose speed and turn rate lag. B is its steering at 1 m/s."""
+    base = _omnidirectional(settings)
+    return replace(
+        base,
+        command="drive",
+        action=("speed", "steering_angle"),
+        B=base.B[:, ::2] / (1, settings.wheelbase),
+        function=partial(_bicycle, base.gain, settings.wheelbase),
+    )
+
+
+def _bicycle(gain: Floats, wheelbase: float, twist: Floats, action: Floats) -> Floats:
+    """`gain` is that of a base that is commanded vx, vy and wz."""
+    mean = twist @ gain[:, :3].T + np.outer(action[:, 0], gain[:, 3])
+    mean += np.outer(mean[:, 3] * curvature(action[:, 1], wheelbase), gain[:, 5])
+    mean[:, 1] += mean[:, 0] * mean[:, 2] / 2
+    return np.asarray(mean)
+
+
+def curvature(steering_angle: Floats, wheelbase: float) -> Floats:
+    """The turn for each metre driven (rad/m) of a car that does not slide."""
+    angle = steering_angle.clip(-_SHARPEST_STEERING, _SHARPEST_STEERING)
+    return np.asarray(np.tan(angle) / wheelbase)
 
 
 def _linear(settings: DynamicsSettings) -> Dynamics:

@@ -7,6 +7,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from ocular_ros.errors import OcularError
 from ocular_ros.messages.interface import Topic
 
 try:
@@ -28,6 +29,16 @@ def message_class(typename: str) -> Any:
         return getattr(importlib.import_module(f"{package}.{kind}"), name)
     except (ImportError, AttributeError):
         return None
+
+
+def require_message(typename: str) -> None:
+    """Raise an OcularError that names the package to install, unless the type is at hand."""
+    if not message_class(typename):
+        package = typename.partition("/")[0]
+        raise OcularError(
+            f"{package} is not installed, so {typename} cannot be read: install "
+            f"ros-$ROS_DISTRO-{package.replace('_', '-')} and source its workspace"
+        )
 
 
 def create_publishers(node: Node, topics: Mapping[str, Topic]) -> dict[str, Any]:

@@ -97,7 +97,7 @@ class Outputs:
                 self._grid_sent_at[publisher] = stamp
                 if publisher is self._terrain and self._widening.get_subscription_count():
                     self._widening.publish(encode_widening(widening, stamp))
-                if publisher.get_subscription_count():
+                if publisher.get_subscription_count() and self._model.settings.terrain.has_camera:
                     grid = self._feed.stream.mapper.terrain.grid
                     if publisher is self._uncertainty:
                         grid = grid._replace(codes=self._grades[grid.codes])

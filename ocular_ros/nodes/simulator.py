@@ -10,7 +10,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.motion import action_from
-from ocular_ros.nodes.endpoints import LATCHED, message_class
+from ocular_ros.nodes.endpoints import LATCHED, message_class, require_message
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
@@ -30,13 +30,14 @@ class SimulatorNode(Stoppable, Node):  # type: ignore[misc]
         super().__init__("ocular_simulator", automatically_declare_parameters_from_overrides=True)
         settings = Parameters(self, _refuse_change, without=_OTHER_GROUPS).settings
         self._settings = settings.simulator
-        robot = Robot.on_ice(settings.dynamics.model)
+        robot = Robot.on_ice(settings.dynamics.model, self._settings.delay, self._settings.slip)
         self._simulator = Simulator(world_named(self._settings.map), robot, self._settings.seed)
         self._model = robot.physics.model
         self._topic_publishers: dict[str, Any] = {}
         self._publish(latched_messages(self._simulator), LATCHED)
         self._publish(step_messages(self._simulator), 10)
         command = self._model.command_input
+        require_message(cdr.INPUT_TYPES[command][0])
         Subscriptions(self, {command: Input(command, cdr.INPUT_TYPES[command])}, self._on_commands)
         self._action: Floats | None = None
         self._answered = False

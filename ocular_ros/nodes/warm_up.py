@@ -3,9 +3,11 @@
 import numpy as np
 
 from ocular_ros.calibrator import Calibrator, Prediction
+from ocular_ros.messages.cdr import INPUT_TYPES
 from ocular_ros.messages.compressed import compile_decoders
 from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
 from ocular_ros.model.model import Model
+from ocular_ros.nodes.endpoints import require_message
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.camera import mount_matrix
@@ -15,19 +17,23 @@ def warm_up(model: Model, settings: Settings) -> None:
     """Take one frame and one command from pixels to messages.
 
     Raises:
-        OcularError: The settings contradict the model, or it cannot support their alpha.
+        OcularError: The settings contradict the model, or it cannot support their alpha, or the
+            message type of its command is not installed.
     """
+    # Deaf to its commands, the node would predict a moving robot as if it were told to stop.
+    require_message(INPUT_TYPES[model.dynamics.command_input][0])
 
     def serialise(prediction: Prediction) -> None:
         encode_next_state(prediction, model, 0, ("odom", "base_link"))
         gaussian_rows(prediction, model)
 
     stream = Calibrator(model, settings, serialise).stream
-    stream.mapper.set_intrinsics(Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0))
-    stream.mapper.set_mount(mount_matrix((0, 0, 1), (0, 1, 0)))
     stream.add_odometry(Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
-    stream.add_labels(LabelTable(0, {}))
-    stream.add_depth(DepthImage(0, np.ones((8, 8), dtype=np.float32)))
-    stream.add_mask(MaskImage(0, np.zeros((8, 8), dtype=np.int32)))
+    if model.settings.terrain.has_camera:
+        stream.mapper.set_intrinsics(Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0))
+        stream.mapper.set_mount(mount_matrix((0, 0, 1), (0, 1, 0)))
+        stream.add_labels(LabelTable(0, {}))
+        stream.add_depth(DepthImage(0, np.ones((8, 8), dtype=np.float32)))
+        stream.add_mask(MaskImage(0, np.zeros((8, 8), dtype=np.int32)))
+        compile_decoders()
     stream.add_command(np.zeros(len(model.dynamics.action)))
-    compile_decoders()

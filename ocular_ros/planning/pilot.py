@@ -54,6 +54,11 @@ class Pilot:
         heading: Heading | None = None,
     ) -> None:
         settings = settings.bound_to(model.settings)
+        if not settings.terrain.has_camera:
+            raise OcularError(
+                "the planner sees obstacles only through the camera, and this model was "
+                "calibrated without one (terrain.source is none)"
+            )
         self._settings = planner = settings.planner
         # A class that was never driven on may well be a wall that nobody listed.
         self._blocked = obstacle_codes(settings.classes) | ~(
@@ -200,7 +205,8 @@ def _command_limits(model: Model, settings: Settings) -> Floats:
         limit = np.array([planner.max_speed, planner.max_turn_rate])
     else:
         raise OcularError(
-            "the planner drives a double integrator or a unicycle, and this is neither"
+            "the planner drives a double integrator or a unicycle, and this "
+            f"{model.settings.dynamics.model} model is neither"
         )
     bounds = model.regions.bounds[:, :, 3:]
     return np.array(

@@ -36,9 +36,9 @@ class CoverageBreakdown:
         self.target = 1 - model.settings.alpha
         self._block = split_by_time(data, model.dynamics.dt, np.random.default_rng(0)).block
         middle = model.settings.footprint.cells // 2
-        under, names = data.footprint[:, middle, middle], model.settings.classes.names
         groups = {"all": np.ones(len(data), dtype=bool)}
-        groups |= {f"on {name}": under == code for code, name in enumerate(names, 1)}
+        for code, name in enumerate(model.settings.classes.names, 1):
+            groups[f"on {name}"] = data.footprint[:, middle, middle] == code
         groups |= {f"bag {name}": data.run == run for run, name in enumerate(bags)}
         self.groups = {name: rows for name, rows in groups.items() if rows.any()}
 
@@ -124,11 +124,12 @@ def evaluation_page(
     statuses = Counter(evaluation.gaussians.status[evaluation.fell_back].tolist())
     causes = {f"fallback: {Status(status).words}": count for status, count in statuses.items()}
     causes |= {f"dropped: {cause}": count for cause, count in dropped.items()}
+    has_camera = model.settings.terrain.has_camera
     sections = [
         Section(
             "Coverage and volume",
-            f"{note} Volume is the median over the uncalibrated model's. Terrain is what the map "
-            "held under the robot.",
+            f"{note} Volume is the median over the uncalibrated model's."
+            + " Terrain is what the map held under the robot." * has_camera,
             charts.coverage_chart(intervals, breakdown.target),
             breakdown.table(),
         ),
@@ -139,9 +140,9 @@ def evaluation_page(
         ),
         Section(
             "The leaves",
-            "Width compares a region's mean axis with the uncalibrated model's. The robot faces "
-            "up.",
-            charts.class_legend(model.settings.classes.names),
+            "Width compares a region's mean axis with the uncalibrated model's."
+            + " The robot faces up." * has_camera,
+            charts.class_legend(model.settings.classes.names) if has_camera else None,
             _leaf_table(evaluation),
         ),
         *extra,
@@ -222,15 +223,16 @@ def _leaf_table(evaluation: Evaluation) -> list[Sequence[object]]:
             if math.isfinite(limit)
         ]
         shown = members[:: len(members) // _SAMPLES + 1]
+        footprints: object = "not met here" if model.settings.terrain.has_camera else "no camera"
+        if len(shown) and model.settings.terrain.has_camera:
+            footprints = charts.footprint_strip(evaluation.transitions.footprint[shown])
         rows.append(
             (
                 number,
                 f"{_terrain_name(model, leaf.terrain)}, {pace}: {size}",
                 ", ".join(limits) or "any",
                 f"{len(leaf.scores2)} (worth {len(leaf.scores2) / leaf.design_effect:.0f})",
-                charts.footprint_strip(evaluation.transitions.footprint[shown])
-                if len(shown)
-                else "not met here",
+                footprints,
             )
         )
     return [("leaf", "in words", "motion", "held-out scores", "footprints"), *rows]

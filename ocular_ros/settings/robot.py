@@ -8,7 +8,9 @@ from ocular_ros.settings.group import Group
 
 MAX_CLASSES = 32
 MAX_MAP_CELLS = 2048
+SHORTEST_CAR, LONGEST_CAR = 0.01, 50.0
 
+Preset = Literal["double_integrator", "unicycle", "omnidirectional", "ackermann", "linear"]
 StateName = Literal["x", "y", "yaw", "vx", "vy", "wz"]
 ActionField = Literal["linear.x", "linear.y", "linear.z", "angular.x", "angular.y", "angular.z"]
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
@@ -19,12 +21,21 @@ Colour = Annotated[str, StringConstraints(to_lower=True, pattern=r"^#?[0-9a-fA-F
 class DynamicsSettings(Group):
     """The approximate model s' = A s + B a + w, in the body frame at the start of the step."""
 
-    model: Literal["double_integrator", "unicycle", "linear"] = Field(
+    model: Preset = Field(
         default="double_integrator", description="Preset that fills in A, B and Q."
     )
     dt: float = Field(default=0.1, ge=0.005, le=2.0, description="Prediction step (s).")
     lag: float = Field(
-        default=0.3, gt=0, le=60, description="Unicycle: velocity time constant (s)."
+        default=0.3,
+        gt=0,
+        le=60,
+        description="Unicycle, omnidirectional and ackermann: velocity time constant (s).",
+    )
+    wheelbase: float = Field(
+        default=0.33,
+        ge=SHORTEST_CAR,
+        le=LONGEST_CAR,
+        description="Ackermann: distance between the axles (m).",
     )
     noise: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         default=(),
@@ -49,6 +60,20 @@ class DynamicsSettings(Group):
         description="ONNX file whose mean replaces the preset's. Calibration copies it into the "
         "model folder.",
     )
+
+
+class TerrainSettings(Group):
+    """How the model learns what ground the robot is on."""
+
+    source: Literal["masks", "none"] = Field(
+        default="masks",
+        description="Semantic masks with depth; or none, for odometry and commands alone.",
+    )
+
+    @property
+    def has_camera(self) -> bool:
+        """Whether there are images, and so a map and footprints."""
+        return self.source != "none"
 
 
 class ClassSettings(Group):

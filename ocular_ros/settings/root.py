@@ -13,6 +13,7 @@ from ocular_ros.settings.robot import (
     DynamicsSettings,
     FootprintSettings,
     MapSettings,
+    TerrainSettings,
 )
 from ocular_ros.settings.topics import TopicSettings
 
@@ -37,6 +38,12 @@ class SimulatorSettings(Group):
     seed: int = Field(default=0, ge=0, le=2**31, description="Seeds the noise and the mask ids.")
     speed: float = Field(
         default=1.0, gt=0, le=100, description="Simulated seconds for each real one."
+    )
+    delay: float = Field(default=0.0, ge=0, le=5, description="From a command to the wheels (s).")
+    slip: bool = Field(
+        default=False,
+        description="Friction saturates and the base slides, as an ackermann or omnidirectional "
+        "one always does.",
     )
     turning_base: bool = Field(
         default=False,
@@ -78,6 +85,7 @@ class Settings(Group):
     )
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     dynamics: DynamicsSettings = Field(default_factory=DynamicsSettings)
+    terrain: TerrainSettings = Field(default_factory=TerrainSettings)
     classes: ClassSettings = Field(default_factory=ClassSettings)
     camera: CameraSettings = Field(default_factory=CameraSettings)
     map: MapSettings = Field(default_factory=MapSettings)
@@ -88,13 +96,13 @@ class Settings(Group):
 
     def for_model_folder(self) -> "Settings":
         """The part that a model stores: nothing that belongs to one robot's wiring."""
+        classes = self.classes if self.terrain.has_camera else ClassSettings()
         return Settings(
             alpha=self.alpha,
             confidence=self.confidence,
+            terrain=self.terrain,
             classes=ClassSettings(
-                names=self.classes.distinct,
-                obstacles=self.classes.obstacles,
-                passable=self.classes.passable,
+                names=classes.distinct, obstacles=classes.obstacles, passable=classes.passable
             ),
             dynamics=self.dynamics.model_copy(update={"nominal": ""}),
             map=self.map,
@@ -105,11 +113,11 @@ class Settings(Group):
         """Fill in what was not set from a model's `stored` settings.
 
         Raises:
-            OcularError: A setting contradicts the dynamics, classes or geometry of the model.
+            OcularError: A setting contradicts the model's dynamics, terrain, classes or geometry.
         """
         given = self.model_dump(exclude_unset=True)
         given.get("dynamics", {}).pop("nominal", None)  # The model has its own copy.
-        for group in ("dynamics", "footprint", "map"):
+        for group in ("dynamics", "terrain", "footprint", "map"):
             fixed = getattr(stored, group).model_dump()
             for name, value in given.get(group, {}).items():
                 if value != fixed[name] and (group != "map" or name == "resolution"):
@@ -118,7 +126,9 @@ class Settings(Group):
                         f"{fixed[name]!r}: remove the setting or calibrate again"
                     )
             given[group] = fixed | given.get(group, {})
-        given["classes"] = self._classes_in_order_of(stored.classes)
+        given["classes"] = (
+            self._classes_in_order_of(stored.classes) if stored.terrain.has_camera else {}
+        )
         try:
             return Settings(**{"alpha": stored.alpha, "confidence": stored.confidence, **given})
         except ValidationError as error:

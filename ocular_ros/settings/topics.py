@@ -17,6 +17,9 @@ class TopicSettings(Group):
     odom: str = Field(default="odom", description="Odometry, with the twist in the body frame.")
     cmd_vel: str = Field(default="cmd_vel", description="Twist or TwistStamped command.")
     cmd_accel: str = Field(default="cmd_accel", description="Accel or AccelStamped command.")
+    ackermann_cmd: str = Field(
+        default="ackermann_cmd", description="AckermannDrive or AckermannDriveStamped command."
+    )
     tf_static: str = Field(
         default="/tf_static", description="Static transforms that hold the mount."
     )

@@ -13,7 +13,10 @@ _CHECKS = {
         *("twist frame", "twist frozen"),
     ),
     Fault.NO_RESPONSE: ("commands", "odom at rest"),
-    Fault.BAD_COMMAND: ("command value", "cmd_vel message", "cmd_accel message"),
+    Fault.BAD_COMMAND: (
+        "command value",
+        *("cmd_vel message", "cmd_accel message", "ackermann_cmd message"),
+    ),
     Fault.FROZEN_CAMERA: ("depth frozen", "mask frozen"),
 }
 _KIND_OF = {check: kind for kind, checks in _CHECKS.items() for check in checks}
@@ -54,6 +57,10 @@ class Faults:
         for check in self.active:
             kinds |= _KIND_OF.get(check, Fault.UNUSABLE_INPUT)
         return kinds
+
+    def has_passed(self, check: str) -> bool:
+        """Whether `check` has ever had the evidence to pass."""
+        return self._passed[check] > 0
 
     def prevailing(self) -> list[str]:
         """The messages of the checks that failed more often than not."""

@@ -62,7 +62,8 @@ class MotionWatch:
         self._faults, self._topic = faults, dynamics.command_input
         self._command_timeout = command_timeout * SECOND
         # A base that cannot strafe need not report its sideslip.
-        self._axes = (0, 1, 2) if "vy" in dynamics.state else (0, 2)
+        self._axes = (0, 1, 2) if "vy" in dynamics.state and not dynamics.steers else (0, 2)
+        self._moves = np.array([field != "steering_angle" for field in dynamics.action])
         self._no_action: Floats = np.zeros(len(dynamics.action))
         self._command: tuple[int, Floats] = (0, self._no_action)
         self._newest: Odometry | None = None
@@ -94,9 +95,9 @@ class MotionWatch:
         return not any(newest.twist) and math.hypot(*live.twist[:2]) > 0.5
 
     def add_command(self, action: Floats) -> None:
-        """Note a finite command."""
+        """Note a finite command. Steering alone moves nothing."""
         if self._newest:
-            self._command = (self._newest.stamp, action)
+            self._command = (self._newest.stamp, action * self._moves)
 
     def add_repeat(self) -> bool:
         """Note a message whose stamp did not advance. Returns whether time now stands still.

@@ -22,7 +22,7 @@ class Recorder:
     def __init__(self, settings: Settings) -> None:
         dynamics = build_dynamics(settings.dynamics)
         self._widths = (3, 3, len(dynamics.action), len(dynamics.state), history_width(dynamics))
-        self._cells = settings.footprint.cells
+        self._cells = settings.footprint.cells * settings.terrain.has_camera
         self._numbers, self._stamps, self._statuses = array("d"), array("q"), array("B")
         self._footprints = bytearray()
         self._unnoticed: set[int] = set()
@@ -61,7 +61,7 @@ class Recorder:
         added = Transitions.from_arrays(
             twist,
             action,
-            np.array(self._footprints, dtype=np.uint8).reshape(-1, self._cells, self._cells),
+            np.array(self._footprints, dtype=np.uint8).reshape(len(pose), self._cells, self._cells),
             outcome,
             stamp=np.array(self._stamps),
             pose=pose,

@@ -53,8 +53,11 @@ class Stream:
         on_tick: Callable[[Tick], object] = lambda _: None,
         on_transition: Callable[[Transition], object] = lambda _: None,
     ) -> None:
-        if not settings.classes.names:
-            raise OcularError("classes.names is empty: list the terrain classes in the masks")
+        if settings.terrain.has_camera and not settings.classes.names:
+            raise OcularError(
+                "classes.names is empty: list the terrain classes in the masks, or set "
+                "terrain.source to none"
+            )
         self.settings = settings
         self.dynamics = build_dynamics(settings.dynamics)
         self.faults = Faults()
@@ -147,7 +150,9 @@ class Stream:
         return Tick(start, history, action, footprint, status, commanded, self.faults.kinds)
 
     def footprint_at(self, start: Odometry) -> ClassCodes:
-        """The footprint (cells x cells) at a pose, from the map as it is now."""
+        """The footprint (cells x cells) at a pose, from the map as it is now; 0 x 0 with no map."""
+        if not self.settings.terrain.has_camera:
+            return np.zeros((0, 0), dtype=np.uint8)
         poses = np.array([start.planar_pose])
         return np.asarray(
             crop_footprints(self.mapper.terrain.grid, poses, self.settings.footprint)[0]
@@ -157,7 +162,7 @@ class Stream:
         """The fallback that stale images or a faulty input call for, else CALIBRATED."""
         fault = self.faults.kinds
         stale = self._mapped_at is None or stamp - self._mapped_at > STALE_AFTER
-        if stale or Fault.FROZEN_CAMERA in fault:
+        if (stale and self.settings.terrain.has_camera) or Fault.FROZEN_CAMERA in fault:
             return Status.STALE_IMAGES
         return Status.NOVEL_INPUT if fault else Status.CALIBRATED
 

@@ -9,6 +9,7 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.research.sim.simulator import Robot, Simulator
+from ocular_ros.research.sim.tyres import STEERING_LIMIT
 from ocular_ros.research.sim.world import ROBOT_RADIUS, World
 from ocular_ros.stream import Recorder, Stream
 
@@ -34,13 +35,7 @@ def explore(simulator: Simulator, seed: int) -> Iterator[Floats]:
             if abs(offset) < 0.6:
                 break
             wanted = offset / abs(offset) * min(cruise, math.sqrt(2 * _BRAKING * abs(offset)))
-            if simulator.robot.physics.model.command == "accel":
-                push = 2.0 * (wanted - complex(*simulator.twist[:2])) + wobble
-                action = np.clip([push.real, push.imag], -_LARGEST_ACTION, _LARGEST_ACTION)
-            else:
-                asked = [wanted.real + wobble.real / 2, 1.5 * cmath.phase(wanted) + wobble.imag]
-                action = np.clip(asked, (-0.5, -_LARGEST_ACTION), (_TOP_SPEED, _LARGEST_ACTION))
-            yield action
+            yield _action_for(simulator, wanted, wobble)
             if simulator.world.room_at(*simulator.pose[:2]) < -ROBOT_RADIUS / 2:
                 while abs((spot := _free_point(simulator.world, rng)) - complex(x, y)) < 3:
                     pass  # Far enough to be recognised as a teleport.
@@ -59,6 +54,23 @@ def gather(world: World, robot: Robot, steps: int, seed: int) -> Transitions:
         stream.add_command(action)
         simulator.step(action)
     return recorder.result()
+
+
+def _action_for(simulator: Simulator, wanted: complex, wobble: complex) -> Floats:
+    """Toward the `wanted` velocity (body frame), disturbed by `wobble`."""
+    model, bearing = simulator.robot.physics.model, cmath.phase(wanted)
+    if model.command == "accel":
+        push = 2.0 * (wanted - complex(*simulator.twist[:2])) + wobble
+        return np.clip([push.real, push.imag], -_LARGEST_ACTION, _LARGEST_ACTION)
+    if model.steers:
+        asked = [abs(wanted) + wobble.real / 2, 0.6 * bearing + wobble.imag / 5]
+        return np.clip(asked, (-0.5, -STEERING_LIMIT), (_TOP_SPEED, STEERING_LIMIT))
+    asked = [wanted.real + wobble.real / 2, 1.5 * bearing + wobble.imag]
+    action = np.clip(asked, (-0.5, -_LARGEST_ACTION), (_TOP_SPEED, _LARGEST_ACTION))
+    if "linear.y" in model.action:
+        sideways = wanted.imag + (wobble**2).imag / 4
+        return np.insert(action, 1, np.clip(sideways, -_LARGEST_ACTION, _LARGEST_ACTION))
+    return action
 
 
 def _free_point(world: World, rng: np.random.Generator) -> complex:

@@ -8,7 +8,7 @@ import numpy as np
 from ocular_ros.arrays import Array, Floats
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.messages.gaussians import columns_of
-from ocular_ros.motion.presets import Dynamics, regressors
+from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import Odometry
 from ocular_ros.research.sim.referee import Referee
 from ocular_ros.research.sim.world import World
@@ -79,7 +79,7 @@ class ObservedRun:
         dynamics, radius2 = self._dynamics, row["radius2"][0]
         outcome = dynamics.outcome(start.planar_pose, end.planar_pose, end.twist)
         covariance = columns_of(row, "cov_").reshape(dynamics.covariance.shape)
-        nominal = regressors(np.array([start.twist]), columns_of(row, "action_")) @ dynamics.gain.T
+        nominal = dynamics.mean(np.array([start.twist]), columns_of(row, "action_"))
         pose = self.world.from_odom(np.array(start.planar_pose))
         return JudgedTick(
             pose,

@@ -33,6 +33,7 @@ ROUGH = {
     ICE: Surface(traction=0.9, momentum=0.25, grip=0.9, noise=1.2),
     GRAVEL: Surface(momentum=-0.3, grip=1.6, noise=1.8),
 }
+SLIPPERY = {ASPHALT: Surface(grip=4.0), ICE: Surface(grip=1.2)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Physics:
     surfaces: Mapping[int, Surface]
     tail_degrees: float = math.inf
     """Degrees of freedom of Student's t noise; infinite for Gaussian noise."""
+    delay: float = 0.0
+    """From a command to the wheels (s), to the nearest tenth of a step."""
+    slides: bool = False
+    """Whether it moves by `tyres.roll`, in place of `mean` and `noise`."""
 
     @cached_property
     def model(self) -> Dynamics:

@@ -1,0 +1,122 @@
+"""`terrain.source: none`, from bags to a live node, on a car and on an omnidirectional base."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ocular_ros import api
+from ocular_ros.bags.extract import extract
+from ocular_ros.messages import cdr
+from ocular_ros.messages.gaussians import columns_of, table_from
+from ocular_ros.messages.motion import build_command, build_odometry
+from ocular_ros.research.sim.body import Body, Robot
+from ocular_ros.research.sim.explorer import explore
+from ocular_ros.settings import Settings
+from support.cli import SIMULATOR_SETTINGS, ocular
+from support.driving import blind_bag
+from support.ros import node_process, peer_session
+
+ROBOT = Robot.on_ice("omnidirectional", 0.15)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """`model`, calibrated as the manual says, and the bag `unseen`."""
+    folder = tmp_path_factory.mktemp("no_camera")
+    bags = [blind_bag(folder / name, ROBOT, 2500, name, 1) for name in ("icySide", "icyMain")]
+    # With no camera, coverage holds only over a like mix of terrains.
+    blind_bag(folder / "unseen", ROBOT, 3000, "icySide", 2)
+    ocular("inspect", bags[0], "--out", settings := folder / "settings.yaml")
+    ocular("calibrate", *bags, "--config", settings, "--out", folder / "model")
+    return folder
+
+
+def test_the_default_method_covers_another_run(folder):
+    assert {each.name for each in (folder / "model").glob("*.onnx")} == {"motion.onnx"}
+    out = ocular(
+        "evaluate", folder / "unseen", "--model", folder / "model", "--predictions", "p.npz"
+    ).out
+    assert "No terrain or bag is clearly below it" in out
+    assert np.mean(np.load("p.npz")["status"] == 0) > 0.95
+    model = api.load(folder / "model")
+    data = extract(folder / "unseen", model.settings).transitions
+    assert 0.88 < api.evaluate(model, data).coverage < 0.96
+    assert model.tube_thresholds2.shape[1] >= 15
+
+
+def test_arrays_need_no_footprints(folder, shipped):
+    model = api.load(folder / "model")
+    run = extract(folder / "unseen", model.settings).transitions
+    data = api.Transitions.from_arrays(run.twist, run.action, None, run.outcome)
+    refitted = api.fit(data, model.settings, "ocular-affine")
+    usual, wild = refitted.predict([[0.5, 0, 0]] * 2, [[0.5, 0, 0], [9, 0, 0]]).status
+    assert (usual, wild) == (api.Status.CALIBRATED, api.Status.NOVEL_INPUT)
+    painted = replace(data, footprint=np.full((len(data), 15, 15), 7, np.uint8))
+    assert api.evaluate(refitted, painted).coverage == api.evaluate(refitted, data).coverage
+    with pytest.raises(api.OcularError, match="footprints are needed"):
+        shipped.predict([[0, 0, 0]], [[0, 0]])
+
+
+def test_what_needs_a_camera_is_refused(folder, shipped):
+    model = api.load(folder / "model")
+    with pytest.raises(api.OcularError, match="obstacles only through the camera"):
+        api.Pilot(model, Settings())
+    for stored, source in ((model, "masks"), (shipped, "none")):
+        with pytest.raises(api.OcularError, match=f"terrain.source is '{source}' but the model"):
+            Settings(terrain={"source": source}).bound_to(stored.settings)
+    asked = ocular("inspect", folder / "unseen", "--config", SIMULATOR_SETTINGS, expect=1)
+    assert "set terrain.source to none" in asked.err
+
+
+def test_a_node_needs_only_odometry_and_commands(folder):
+    body, dynamics = Body(api.world_named("icyMiddle"), ROBOT, 3), ROBOT.physics.model
+    actions, rows, covered = explore(body, 3), [], []
+    with peer_session() as peer, node_process("calibrator", "-p", f"model:={folder / 'model'}"):
+        heard = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
+        grids = peer.listen("/ocular/uncertainty", cdr.OCCUPANCY_GRID)
+        peer.offer({"odom": cdr.ODOMETRY, "cmd_vel": cdr.INPUT_TYPES["cmd_vel"][0]})
+        peer.until(lambda: peer.node.count_publishers("/ocular/gaussians"))
+        peer.spin(0.5)
+        while len(rows) < 80 or not peer.says("ocular: inputs", "all arriving"):
+            assert len(rows) < 600, peer.diagnostics["ocular: inputs"].message
+            start, action = body.odometry, next(actions)
+            peer.send("odom", build_odometry(start, "odom", "base_link"))
+            peer.spin(0.02)
+            peer.send("cmd_vel", build_command(action, dynamics))
+            body.step(action)
+            peer.until(lambda: heard and cdr.stamp_of(heard[-1]) == body.stamp, 10)
+            rows.append(row := table_from(heard[-1]))
+            error = (
+                dynamics.outcome(start.planar_pose, body.pose, body.twist)
+                - columns_of(row, "mean_")[0]
+            )
+            score2 = error @ np.linalg.solve(columns_of(row, "cov_").reshape(6, 6), error)
+            covered.append(score2 <= row["radius2"][0])
+        subscribed = dict(peer.node.get_subscriber_names_and_types_by_node("ocular", "/"))
+    assert set(subscribed) - {"/parameter_events"} == {"/odom", "/cmd_vel", "/ocular/candidates"}
+    assert not grids
+    status = np.concatenate(rows)["status"]
+    assert np.mean(status < api.Status.STALE_IMAGES) > 0.9
+    assert api.Status.CALIBRATED in status
+    assert np.mean(covered) > 0.75
+
+
+def test_calibration_corrects_a_cars_wrong_wheelbase():
+    settings = Settings(
+        dynamics={"model": "ackermann", "wheelbase": 1.0}, terrain={"source": "none"}
+    )
+    robot = Robot.on_ice("ackermann", 0.1)
+    *runs, unseen = (
+        extract(Path(blind_bag(name, robot, 2500, name, seed)), settings).transitions
+        for seed, name in enumerate(("icySide", "icyMain", "icyMiddle"))
+    )
+    result = api.evaluate(api.fit(api.Transitions.join(runs), settings), unseen)
+    assert result.coverage > 0.88
+    assert result.fell_back.mean() < 0.05
+    nominal = result.model.dynamics.mean(unseen.twist, unseen.action)
+    before, after = (
+        np.median(abs(unseen.outcome - each)[:, 5]) for each in (nominal, result.gaussians.mean)
+    )
+    assert after < before / 4
