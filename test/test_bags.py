@@ -47,8 +47,12 @@ MESSAGES = {
 def test_public_bags_are_read_whole_and_inspect_names_what_they_lack(data, name):
     with Bag(data / "bags" / name) as bag:
         assert sum(1 for _ in bag.messages(bag.topics)) == MESSAGES[name]
-    errors = ocular("inspect", data / "bags" / name, expect=1).err
-    assert "/camera_info (CameraInfo) is missing" in errors
+    is_usable = name.endswith(("tb3_gazebo_a", "tb3_gazebo_c"))
+    _, out, errors = ocular("inspect", data / "bags" / name, expect=int(not is_usable))
+    has_camera = name.startswith("camera/")
+    assert ("/camera_info (CameraInfo) is missing" in errors) == has_camera
+    assert ("terrain.source is none" in out) != has_camera
+    assert ("(Odometry) is missing" in errors) != name.startswith("robot/")
     # Their odometry is sound, but the robot of one does not obey its commands.
     assert "Odometry.twist.linear" not in errors
     assert ("do not move the robot" in errors) == name.endswith("tb3_gazebo_b")

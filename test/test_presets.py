@@ -21,7 +21,7 @@ from ocular_ros.research.sim.body import Body, Robot
 from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.world import ICE
 from ocular_ros.settings import DynamicsSettings, Settings
-from ocular_ros.settings.file import load_settings
+from ocular_ros.settings.file import load_settings, save_settings
 from support.cli import ocular
 from support.driving import blind_bag
 
@@ -161,6 +161,9 @@ def test_simulate_records_a_delayed_car():
     assert settings.dynamics.model == "ackermann"
     assert settings.dynamics.wheelbase == pytest.approx(0.33, abs=0.06)
     assert delay == pytest.approx(0.2, abs=0.035)
+    # Its snow banks are no tilted ground, but a wrong mount still is.
+    save_settings(Settings(camera={"xyz": (0, 0, 0.9), "rpy": (0, 0.1, 0)}), Path("wrong.yaml"))
+    assert "camera mount" in ocular("inspect", "bag", "--config", "wrong.yaml", expect=1).err
 
 
 def test_on_ice_a_slipping_robot_is_late_saturates_and_slides():
