@@ -21,7 +21,8 @@ from ocular_ros.research.sim.bridge import latched_messages, step_messages
 from ocular_ros.research.sim.maps import ROADS, with_gravel, world_named
 from ocular_ros.research.sim.simulator import Simulator
 from ocular_ros.research.sim.world import ASPHALT, BANK_HEIGHT, CLASSES, ICE, RASTER, SNOW
-from ocular_ros.terrain.camera import pixel_rays, rotation_matrix
+from ocular_ros.terrain.camera import pixel_rays
+from ocular_ros.terrain.mount import rotation_matrix
 
 ROOT = Path(__file__).resolve().parents[1]
 ROBOT = Robot.on_ice()

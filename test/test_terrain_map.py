@@ -7,8 +7,9 @@ from scipy.ndimage import uniform_filter
 from ocular_ros.readings import DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
-from ocular_ros.terrain.camera import mount_matrix, pixel_rays
+from ocular_ros.terrain.camera import pixel_rays
 from ocular_ros.terrain.classes import obstacle_codes
+from ocular_ros.terrain.mount import mount_matrix
 from support.rig import ICE, MOUNT, MS, ROAD, WALL, Rig
 
 UNLABELLED, GRASS, STRANGER = 0, 4, 9

@@ -19,8 +19,8 @@ from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import DynamicsSettings, Settings
 from ocular_ros.settings.file import flatten, parse_settings
 from ocular_ros.settings.robot import LONGEST_CAR, MAX_CLASSES, SHORTEST_CAR
-from ocular_ros.terrain.camera import FORWARD_FROM_OPTICAL
 from ocular_ros.terrain.classes import UNLABELLED
+from ocular_ros.terrain.mount import FORWARD_FROM_OPTICAL
 
 _MASKS_READ = 300
 _LEAST_SHARE_OF_A_FRAME = 0.02

@@ -12,7 +12,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import CAMERA_INFO, TF, build, stamp_from
 from ocular_ros.readings import LARGEST_VALUE, Intrinsics, LabelTable
-from ocular_ros.terrain.camera import rotation_matrix
+from ocular_ros.terrain.mount import rotation_matrix
 
 MAX_LABEL_BYTES = 1 << 20
 MAX_LABELS = 4096

@@ -10,7 +10,7 @@ from ocular_ros.model.model import Model
 from ocular_ros.nodes.endpoints import require_message
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.camera import mount_matrix
+from ocular_ros.terrain.mount import mount_matrix
 
 
 def warm_up(model: Model, settings: Settings) -> None:

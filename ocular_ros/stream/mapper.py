@@ -13,9 +13,10 @@ from ocular_ros.stream.camera_watch import CameraWatch, View
 from ocular_ros.stream.checks import check_frame
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
-from ocular_ros.terrain.camera import PixelSampler, mount_matrix
+from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import FOREIGN, ClassLookup, obstacle_codes
 from ocular_ros.terrain.map import GROUND_BAND, TerrainMap
+from ocular_ros.terrain.mount import mount_matrix
 
 _FRAME_FAULTS = ("depth unit", "mount")
 _FIRST_FRAMES_CHECKED = 3

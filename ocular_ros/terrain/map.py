@@ -8,8 +8,9 @@ from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.readings import SECOND, DepthImage, Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.camera import PixelSampler, rotation_matrix
+from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes
+from ocular_ros.terrain.mount import rotation_matrix
 from ocular_ros.terrain.obstacles import Obstacles
 
 GROUND_BAND = 0.15

@@ -3,7 +3,8 @@ import numpy as np
 from ocular_ros.readings import SECOND, DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
-from ocular_ros.terrain.camera import mount_matrix, pixel_rays
+from ocular_ros.terrain.camera import pixel_rays
+from ocular_ros.terrain.mount import mount_matrix
 
 MS = SECOND // 1000
 ROAD, ICE, WALL = 1, 2, 3

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ocular_ros.arrays import Floats
 from ocular_ros.readings import Intrinsics
-from ocular_ros.terrain.camera import mount_matrix
+from ocular_ros.terrain.mount import mount_matrix
 
 ODOM_FRAME, BASE_FRAME, CAMERA_FRAME = "odom", "base_link", "sim_camera"
 FAR_CLIP = 40.0
