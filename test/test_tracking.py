@@ -35,8 +35,8 @@ def _track(ratios2, alpha=0.1):
 
 
 def _bound(alpha, largest2, count):
-    """A level starts at -1, and no miss lifts it more than 1 over the log of the largest score."""
-    return TARGET_SHARE * alpha + (math.log(max(largest2, 1)) + 2) / (RATE * count)
+    """A level starts at -1, and never ends more than 0.3 over the log of the largest score."""
+    return TARGET_SHARE * alpha + (math.log(max(largest2, 1)) + 1.3) / (RATE * count)
 
 
 @given(

@@ -1,5 +1,5 @@
-format_version: 1
-method: ocular-affine
+format_version: 2
+method: ocular-learned
 settings:
   alpha: 0.1
   confidence: 0.9
@@ -15,17 +15,19 @@ settings:
     A: []
     B: []
     Q: []
+    nominal: ''
   classes:
     names: [asphalt, ice, snow]
     ids: []
     colors: []
     aliases: []
     obstacles: [snow]
-  map: {resolution: 0.05, range: 6.0, max_age: 60.0, robot_height: 1.0}
+    passable: []
+  map: {resolution: 0.05, range: 6.0, max_age: 60.0, robot_height: 1.0, step_height: 0.1}
   footprint: {cells: 15, spacing: 0.1}
 provenance:
   ocular_ros: 0.1.0
   bags: [icyMain, icyMiddle]
   transitions: 119836
   seed: 0
-sha256: {tree.pkl: 55666c3ff5e9606419b52f14c1e4b78fbe4d1d51d41df286ebde11016bf3cd36, encoder.onnx: e5fcf51e6a895bedeb4e1bb117c04df94c315c55cb4670aacae90211f5853278}
+sha256: {tree.pkl: b5405448f74fea462ad1404fa7e27834ef33e73c815f474b954de4bbf17c4897, encoder.onnx: ce805f5fd7595276bab17293ec009005af76b9c8e48c5140f5590de8bcbb3595}

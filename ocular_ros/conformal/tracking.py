@@ -19,7 +19,7 @@ from ocular_ros.arrays import Floats
 RATE = 0.3
 TARGET_SHARE = 0.9
 """Of alpha: aiming a little under it pays, in time, for the misses that raise a threshold."""
-_LOWEST_LEVEL = -0.8
+_LOWEST_LEVEL = -1.0
 """Credit for earlier hits, worth a few misses, so that one bump widens nothing."""
 _HIGHEST_LEVEL = math.log(1e12)
 _EXCESS_SHARE, _LARGEST_EXCESS = 0.25, 3.0
