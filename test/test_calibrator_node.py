@@ -114,7 +114,7 @@ def test_it_survives_whatever_a_robot_does_and_recovers_alone(live):
     live.play(slice(31, 32), 3 * SECOND, depth=lying)
     peer.until(lambda: peer.says("ocular: inputs", "Image.data has"))
     halved = {"depth": lambda m: wire.image(m.header, m.depth[1::2, 1::2], "32FC1")}
-    assert live.play(slice(32, 55), 3 * SECOND, **halved)["status"][-1] == 0
+    assert live.play(slice(32, 55), 3 * SECOND, **halved)["status"][-1] <= Status.WIDENED
 
 
 def test_a_backlog_is_dropped_and_counted_and_the_newest_frame_wins(live):

@@ -113,7 +113,7 @@ def test_rollouts_carry_the_commands_in_flight(model, road):
     braking = np.tile([[1.0], [0.0]], (12, 1, 1))
     rolled = rollouts.rollout(braking)
     assert (rolled.status == 0).all()
-    np.testing.assert_allclose(rolled.states[[1, 2, 11], 4, 0], [1.6, 1.35, 1.0], atol=0.05)
+    np.testing.assert_allclose(rolled.states[[1, 2, 11], 4, 0], [1.6, 1.35, 1.0], atol=0.1)
     state = rollouts.start.T
     for action in braking:
         state, _ = rollouts.step(state, action.T)

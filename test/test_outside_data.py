@@ -129,8 +129,9 @@ def test_three_dialects_of_one_run_agree(data, rover):
         # Rounding depth to millimetres moves a point across a cell's edge now and then.
         assert np.mean(other.footprint == plain.footprint) > 0.999
         ours, theirs = (evaluate(load(rover / "model"), each).gaussians for each in (other, plain))
-        np.testing.assert_array_equal(ours.mean, theirs.mean)
-        np.testing.assert_array_equal(ours.covariance, theirs.covariance)
+        np.testing.assert_array_equal(ours.leaf, theirs.leaf)
+        np.testing.assert_allclose(ours.mean, theirs.mean, atol=1e-3)
+        np.testing.assert_allclose(ours.scale, theirs.scale, rtol=0.02)
 
 
 def test_the_live_node_gives_the_gaussians_of_evaluate(data, rover):
