@@ -12,6 +12,7 @@ from ocular_ros.installed import model_folder
 from ocular_ros.model.folder import load
 from ocular_ros.planning.costs import speed_limits
 from ocular_ros.planning.pilot import Pilot
+from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.simulator import Simulator
 from ocular_ros.settings.planner import PlannerSettings
@@ -28,7 +29,8 @@ def run() -> None:
 def _compare(settings: PlannerSettings) -> None:
     world, name = world_named("random77"), f"{settings.samples}x{settings.horizon}"
     simulator, stream = Simulator(world, ROBOT, 77), Stream(ROBOT.settings)
-    pilot = Pilot(load(model_folder("")), ROBOT.settings.model_copy(update={"planner": settings}))
+    robot = ROBOT.settings.model_copy(update={"planner": settings})
+    pilot = Pilot(load(model_folder("")), robot, heading=face_travel)
     pilot.set_goals(world.goals)
     ticks = []
     while len(ticks) < 20 or len(pilot.goals) > 1:

@@ -6,10 +6,14 @@ It is spared the blindness cost, and touching is dear rather than infinite, whic
 import numpy as np
 import torch
 
+from ocular_ros.model.tube import extended
+from ocular_ros.motion.axes import motion_axes
 from ocular_ros.planning.costs import Scene
 from ocular_ros.planning.fields import Field
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.settings.planner import PlannerSettings
+
+_OPEN_LOOP_STEPS = 15
 
 
 class TorchProblem:
@@ -22,30 +26,27 @@ class TorchProblem:
         limits: np.ndarray,
         settings: PlannerSettings,
     ) -> None:
-        ground, stepper = rollouts.ground, rollouts.stepper
+        ground, model = rollouts.ground, rollouts.answering
+        regions, steps = model.regions, settings.horizon
         self._scene, self._settings, self._ground = scene, settings, ground
-        self._gain, self._axes, self._limits, self._typical, self._tube, self._places = (
-            torch.tensor(each, dtype=torch.float32)
-            for each in (
-                stepper.gain,
-                stepper.axes,
-                limits,
-                rollouts.typical_scales,
-                rollouts.tube,
-                ground.places,
-            )
+        start = rollouts.rollout(np.zeros((1, 2, 1))).leaf[0, 0]
+        tube = extended(model.tube_thresholds2, steps)[regions.terrain[start]]
+        self._gain, self._axes, self._limits, self._tube, self._latents = map(
+            _tensor, (regions.gain, motion_axes(model.dynamics)[1], limits, tube, ground.latents)
         )
-        self._calibrated = torch.tensor(ground.calibrated).flatten()
-        boxes = torch.tensor(rollouts.model.boxes, dtype=torch.float32)
+        self._typical, self._bounds = _tensor(regions.typical_scale), _tensor(regions.bounds)
+        self._offsets, self._enclosed = map(_tensor, regions[6:8])
+        self._calibrated = torch.tensor(ground.status == 0).flatten()
+        boxes = _tensor(model.boxes)
         # With a handful of leaves, testing every box at once beats walking the tree.
         self._used = torch.isfinite(boxes).any(1).any(0).nonzero()[:, 0]
         self._low, self._high = boxes[:, 0, self._used], boxes[:, 1, self._used]
         self.start = torch.tensor([*rollouts.start[:, 0], 0, 0, 0, 0, 0, 0], dtype=torch.float32)
 
-    def dynamics(self, state: torch.Tensor, action: torch.Tensor, _: int) -> torch.Tensor:
+    def dynamics(self, state: torch.Tensor, action: torch.Tensor, step: int) -> torch.Tensor:
         """Advance K states."""
         x, y, cos, sin, vx, vy, wz, scale_sum = state[:, :8].T
-        ground, size = self._ground, len(self._ground.calibrated)
+        ground, size = self._ground, len(self._ground.status)
         column, row = (
             ((value - origin) / ground.resolution).long().clamp(0, size - 1)
             for value, origin in zip((x, y), ground.origin, strict=True)
@@ -56,10 +57,17 @@ class TorchProblem:
             [vx, vy, wz, cos * ax + sin * ay, cos * ay - sin * ax, torch.ones_like(x)], 1
         )
         motion = regressors @ self._axes.T
-        features = torch.cat([motion, motion.abs(), self._places[cell]], 1)[:, None, self._used]
+        features = torch.cat([motion, motion.abs(), self._latents[cell]], 1)[:, None, self._used]
         leaf = ((features > self._low) & (features <= self._high)).all(2).byte().argmax(1)
-        leaf = torch.where(self._calibrated[cell], leaf, len(self._gain) - 1)
-        ahead, left, _, vx, vy, wz = (self._gain[leaf] * regressors[:, None]).sum(2).T
+        low, high = self._bounds[leaf].unbind(1)
+        inside = ((regressors[:, :-1] >= low) & (regressors[:, :-1] <= high)).all(1)
+        calibrated = self._calibrated[cell] & inside
+        leaf = torch.where(calibrated, leaf, len(self._gain) - 1)
+        ahead, left, vx, vy = (self._gain[leaf] * regressors[:, None]).sum(2).T
+        enclosing = ((self._offsets @ regressors.T).norm(dim=1) + self._enclosed[:, None]).amax(0)
+        drift = (
+            self._typical[leaf] * torch.where(calibrated, 1, enclosing / self._enclosed.max()) ** 2
+        )
         x, y, speed = (
             x + cos * ahead - sin * left,
             y + sin * ahead + cos * left,
@@ -68,7 +76,7 @@ class TorchProblem:
         turns = speed > 0.3
         turn_cos, turn_sin = torch.where(turns, vx / speed, 1), torch.where(turns, vy / speed, 0)
         heading = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
-        twist = torch.where(turns, speed, vx), torch.where(turns, 0, vy), wz
+        twist = torch.where(turns, speed, vx), torch.where(turns, 0, vy), 0 * wz
         change = ((action - state[:, 10:12]) ** 2).sum(1)
         touched = torch.maximum(
             state[:, 9],
@@ -80,7 +88,7 @@ class TorchProblem:
                 y,
                 *heading,
                 *twist,
-                scale_sum + self._typical[leaf],
+                scale_sum + drift * (step < _OPEN_LOOP_STEPS),
                 leaf,
                 touched,
                 ax,
@@ -94,7 +102,8 @@ class TorchProblem:
         """The running cost of K states."""
         x, y, _, _, vx, vy, _, scale_sum, leaf, touched, _, _, change = state.T
         settings = self._settings
-        radius = (self._tube[min(step, len(self._tube) - 1)] * scale_sum / (step + 1)).sqrt()
+        step = min(step, _OPEN_LOOP_STEPS - 1)
+        radius = (self._tube[step] * scale_sum / (step + 1)).sqrt()
         room = _value_at(self._scene.clearance, x, y)
         overlap = (radius + settings.robot_radius + settings.margin - room).relu() + 2 * touched
         overspeed = (torch.hypot(vx, vy) - self._limits[leaf.long()]).relu()
@@ -108,6 +117,10 @@ class TorchProblem:
             + weight * overspeed
             + settings.smoothness_weight * change
         )
+
+
+def _tensor(values: np.ndarray) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)
 
 
 def _value_at(field: Field, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -12,9 +12,9 @@ def show(cloud: PointCloud2) -> None:
     """The x, y block takes the row's own radius2, not the chi-square of two dimensions."""
     row = np.frombuffer(cloud.data, [(field.name, "f8") for field in cloud.fields])[0]
     covariance = [[row[f"cov_{i}_{j}"] for j in (0, 1)] for i in (0, 1)]
-    reach = np.sqrt(row["radius2"] * np.linalg.eigvalsh(covariance)[-1])
+    radius = np.sqrt(row["radius2"] * np.linalg.eigvalsh(covariance)[-1])
     trust = "calibrated" if row["status"] < 2 else "fallback"
-    print(f"{trust}: within {reach:.4f} m of {row['mean_0']:.3f}, {row['mean_1']:.3f}", flush=True)
+    print(f"{trust}: within {radius:.4f} m of {row['mean_0']:.3f}, {row['mean_1']:.3f}", flush=True)
 
 
 rclpy.init()

@@ -14,7 +14,8 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.model import Model
-from ocular_ros.model.predictor import Gaussians, Situations, Step
+from ocular_ros.model.predictor import Gaussians, Step
+from ocular_ros.model.situations import Situations
 from ocular_ros.model.tracking import Executed, Tracking
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream, Tick, Transition

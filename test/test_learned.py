@@ -198,3 +198,21 @@ def test_a_users_onnx_file_goes_into_the_model_folder():
     assert settings.bound_to(model.settings).dynamics == model.settings.dynamics
     with pytest.raises(OcularError, match=r"dynamics.nominal: cannot use mine.onnx"):
         fit(test, settings)
+
+
+def test_where_the_nominal_function_is_undefined_the_answer_is_a_finite_fallback():
+    def partial(twist, action):
+        return np.where(action[:, :1] == 0.5, np.nan, _cubic(twist, action))
+
+    model = fit(data := _cubic_robot(700, 0), SETTINGS, "ocular-affine", nominal=partial)
+    answer = model.predict(np.zeros((2, 3)), [(0.4, 0), (0.5, 0)], data.footprint[:2])
+    assert answer.status.tolist() == [0, Status.NOVEL_INPUT]
+    assert np.isfinite(answer.mean).all()
+
+
+def test_rollouts_of_a_model_with_no_camera_need_no_map():
+    settings = Settings(dynamics=SETTINGS.dynamics, terrain={"source": "none"})
+    rollouts = CalibratedRollouts(fit(delayed_drive(60, 0), settings, "ocular-affine"))
+    nothing_seen = Grid(np.zeros((8, 8), np.uint8), (0, 0), 0.05)
+    rollouts.update(nothing_seen, Odometry.planar(0, (0, 0, 0), (1.0, 0, 0)))
+    assert not rollouts.rollout(np.tile([[1.0], [0.0]], (20, 1, 1))).status.any()

@@ -12,7 +12,8 @@ from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model, checked
-from ocular_ros.model.predictor import Gaussians, Situations
+from ocular_ros.model.predictor import Gaussians
+from ocular_ros.model.situations import Situations
 from ocular_ros.model.tracking import Tracking
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.saving import FileKind

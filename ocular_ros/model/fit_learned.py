@@ -9,7 +9,7 @@ from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.fit import Calibration, require_torch
 from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.novelty import KnownMotion
-from ocular_ros.model.predictor import Situations
+from ocular_ros.model.situations import Situations
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, SLOPE
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.terrain.encoder import EDGE_UNITS

@@ -12,7 +12,7 @@ from ocular_ros.arrays import Array, ClassCodes, Floats
 from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
 from ocular_ros.model.novelty import KnownGround, KnownMotion
-from ocular_ros.model.predictor import Gaussians, Ground, Predictor, Situations
+from ocular_ros.model.predictor import Gaussians, Predictor
 from ocular_ros.model.regions import (
     Leaf,
     Regions,
@@ -20,6 +20,7 @@ from ocular_ros.model.regions import (
     calibrated_scales,
     with_fallback_of,
 )
+from ocular_ros.model.situations import Ground, Situations
 from ocular_ros.model.transitions import Transitions, class_codes, finite_rows
 from ocular_ros.model.tube import NO_TUBE, Tube
 from ocular_ros.motion.axes import motion_axes

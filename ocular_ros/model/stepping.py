@@ -11,7 +11,8 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.model.predictor import UNWIDENED, Predictor, Situations, Step
+from ocular_ros.model.predictor import UNWIDENED, Predictor, Step
+from ocular_ros.model.situations import Situations
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, LATEST_SHARE, SLOPE, STEP_CHANGE
 
 PLANAR = 7

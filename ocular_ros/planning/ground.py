@@ -6,7 +6,7 @@ import numpy as np
 from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.model.model import Model
-from ocular_ros.model.predictor import Ground
+from ocular_ros.model.situations import Ground
 from ocular_ros.status import Status
 from ocular_ros.terrain.classes import UNKNOWN, obstacle_codes
 from ocular_ros.terrain.footprint import crop_footprints
@@ -28,6 +28,7 @@ class GroundCache:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._blocked = obstacle_codes(model.settings.classes)
+        self._has_camera = model.settings.terrain.has_camera
         self._allocate(0)
 
     def _allocate(self, size: int) -> None:
@@ -42,6 +43,8 @@ class GroundCache:
 
     def update(self, grid: Grid, route: Floats) -> None:
         """Follow `grid`. A cell is encoded facing as the nearest pose of `route` (N x 3) does."""
+        if not self._has_camera:
+            return
         codes = np.ascontiguousarray(grid.codes[1::2, 1::2])
         self._follow(grid, len(codes))
         footprint = self.model.settings.footprint
@@ -76,6 +79,8 @@ class GroundCache:
 
     def under(self, states: Floats) -> tuple[Floats, Ints, Ints]:
         """The latents, the row of them under each column of `states`, and its status."""
+        if not self._has_camera:
+            return self.at_start(states.shape[1])
         return self.latents, *_cells_under(states, self.status, *self.origin, self.resolution)
 
     def _describe(self, grid: Grid, poses: Floats) -> Ground:

@@ -101,7 +101,7 @@ class CalibratedRollouts:
         """Set the start.
 
         Args:
-            grid: The calibrator's map.
+            grid: The calibrator's map; any, for a model with no camera.
             odometry: Where rollouts start.
             widening: The calibrator's, or one factor for everything.
             route: N x 3, the path last planned; ground is encoded as if driven that way.

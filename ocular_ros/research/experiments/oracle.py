@@ -9,8 +9,8 @@ from ocular_ros.conformal.ranks import region_radius2
 from ocular_ros.conformal.tree import Tree
 from ocular_ros.model.model import UNCALIBRATED, Model
 from ocular_ros.model.novelty import KnownGround
-from ocular_ros.model.predictor import Ground
 from ocular_ros.model.regions import Leaf
+from ocular_ros.model.situations import Ground
 from ocular_ros.model.tube import StepScores, Tube
 from ocular_ros.motion.axes import motion_axes
 from ocular_ros.research.sim.simulator import Robot

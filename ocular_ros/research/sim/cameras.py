@@ -98,17 +98,17 @@ def _shade(
     for pixel in range(len(up)):
         if bearing_of[pixel] < 0:
             continue
-        bank, reach = to_bank[bearing_of[pixel]], ground_depth[pixel]
-        if reach * spread[pixel] < bank + top_down * _VISIBLE_BANK:
+        bank, distance = to_bank[bearing_of[pixel]], ground_depth[pixel]
+        if distance * spread[pixel] < bank + top_down * _VISIBLE_BANK:
             east, north = (
                 cos * flat[0, pixel] - sin * flat[1, pixel],
                 sin * flat[0, pixel] + cos * flat[1, pixel],
             )
-            row = min(max(int((y + reach * north) / RASTER), 0), rows - 1)
-            column = min(max(int((x + reach * east) / RASTER), 0), columns - 1)
-            depth[pixel], mask[pixel] = reach, id_of_code[terrain[row, column]]
+            row = min(max(int((y + distance * north) / RASTER), 0), rows - 1)
+            column = min(max(int((x + distance * east) / RASTER), 0), columns - 1)
+            depth[pixel], mask[pixel] = distance, id_of_code[terrain[row, column]]
         elif not top_down and bank < FAR_CLIP:
-            reach = bank / spread[pixel]
-            if height + reach * up[pixel] <= BANK_HEIGHT:
-                depth[pixel], mask[pixel] = reach, id_of_code[SNOW]
+            distance = bank / spread[pixel]
+            if height + distance * up[pixel] <= BANK_HEIGHT:
+                depth[pixel], mask[pixel] = distance, id_of_code[SNOW]
     return depth, mask

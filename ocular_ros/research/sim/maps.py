@@ -83,9 +83,9 @@ def random_road(seed: int) -> World:
     main = int(rng.integers(2))
     first, last = rng.permutation(ends[[main, 2]])
     patches = []
-    for arm, reach in ((first, 0.35), (ends[rng.integers(3)], 0.6)):
+    for arm, farthest in ((first, 0.35), (ends[rng.integers(3)], 0.6)):
         along, across = rng.uniform(2, 5), rng.uniform(1.5, 3)
-        x, y = (arm * rng.uniform(0, reach) + rng.normal(0, 0.4, 2)).tolist()
+        x, y = (arm * rng.uniform(0, farthest) + rng.normal(0, 0.4, 2)).tolist()
         radii = (along, across) if arm[0] else (across, along)
         patches.append(Patch(ICE, (x, y), radii, int(rng.integers(2**31))))
     start = (float(first[0]), float(first[1]), math.atan2(-first[1], -first[0]))
