@@ -69,7 +69,7 @@ All fields are float64, in the body frame at the start of the step.
 | `status` | {statuses}. From 2 up the row is the fallback. |
 | `fault` | 0, or the sum of the faults in the inputs: {faults}. |
 | `leaf`, `scale` | The leaf, or −1; and ξ, the volume over the uncalibrated one to the power 2/d. |
-| `alpha`, `confidence`, `widening` | The levels in force, and the monitor's factor on `cov`. |
+| `alpha`, `confidence`, `widening` | The levels in force, and the tracked factor on `cov`. |
 | `start_x`, `start_y`, `start_yaw` | The starting pose in `odom`. |
 | `model_id` | A checksum of the model. |
 
@@ -85,7 +85,7 @@ A linear state with vx and vy but neither yaw nor wz is treated as the double in
 
 ## Node `ocular_planner`
 
-It takes `odom`, `ocular/gaussians`, `ocular/terrain` and either of these:
+It takes `odom`, `ocular/gaussians`, `ocular/widening`, `ocular/terrain` and either of these:
 
 {topic_table(interface.PLANNER_GOALS)}
 
