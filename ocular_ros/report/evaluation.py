@@ -166,11 +166,15 @@ def reconstruction_section(footprints: ClassCodes, reconstructed: ClassCodes) ->
 
 
 def data_needs(model: Model) -> list[str]:
-    """A sentence for each terrain with no leaf, or whose leaves pay much for confidence."""
+    """A sentence for each terrain with no leaf or a loose one, and for a network not kept."""
     settings, needs = model.settings, []
     for code, name in enumerate(settings.classes.names, 1):
         if not model.known_ground.driven[code] and name not in settings.classes.obstacles:
             needs.append(f"Too little driving on {name}: there the model gives the fallback.")
+    if model.known_motion and not model.network:
+        needs.append(
+            "The model keeps its affine leaves, since no network did better on this much driving."
+        )
     thin: Counter[int] = Counter()
     for leaf in model.leaves:
         count = len(leaf.scores2)
