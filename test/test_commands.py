@@ -74,6 +74,11 @@ def test_from_an_unknown_bag_to_a_model_is_two_commands(bags):
     np.testing.assert_allclose(saved["stamp"][:3], [0, 0.1, 0.2])
     assert np.all((saved["leaf"] < 0) == (saved["status"] >= 2))
 
+    ocular("evaluate", bags / "icySide", "--model", "model", "--predictions", "o.npz", "--online")
+    widening = np.load("o.npz")["covariance"][:, 0, 0] / saved["covariance"][:, 0, 0]
+    assert widening.min() == 1 < widening.max()
+    assert np.all((np.load("o.npz")["status"] == 1) == ((widening > 1) & (saved["status"] == 0)))
+
 
 def test_a_seed_fixes_the_bag_and_the_model(bags):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
@@ -198,10 +203,10 @@ def test_reproduce_coverage_writes_every_cell():
         (row["map"], row["method"], row["region"]): row
         for row in json.loads(Path("rows.json").read_text())
     }
-    assert len(rows) == 3 * 8 * 2
+    assert len(rows) == 3 * 9 * 2
     for name in ("icySide", "icyMain", "icyMiddle"):
         ours, paper, none = (
-            rows[name, method, "OOD"] for method in ("ocular-affine", "ocular", "nocp")
+            rows[name, method, "OOD"] for method in ("ocular-learned", "ocular", "nocp")
         )
         assert (
             none["coverage"]
@@ -216,9 +221,13 @@ def test_reproduce_coverage_writes_every_cell():
 def test_reproduce_planning_writes_every_cell():
     ocular("reproduce", "planning", "--trials", 1, "--steps", 8000, "--json", "rows.json")
     rows = json.loads(Path("rows.json").read_text())
-    assert len(rows) == 3 * 9
+    assert len(rows) == 3 * 10
     for row in rows:
         assert row["success"] + row["collision"] + row["timeout"] == 100
         assert (row["steps"] is None) == (row["success"] == 0)
-        assert row["success"] == 100 or row["method"] not in ("ocular-affine", "oracle")
+        assert row["success"] == 100 or row["method"] not in (
+            "ocular-learned",
+            "ocular-affine",
+            "oracle",
+        )
     assert "data:image/gif" in Path("report.html").read_text()

@@ -160,7 +160,7 @@ def planning(
         rows, world, runs = reproduce_planning(chosen, trials or 30, steps, track)
     _save_rows(rows, json_file)
     print_table(planning_table(rows))
-    print("Tube coverage (%) of ocular-affine, by horizon step:")
+    print("Tube coverage (%) of ocular-learned, by horizon step:")
     print_table(tube_table(rows))
     finish(planning_page(rows, side_by_side(world, runs)), report)
 

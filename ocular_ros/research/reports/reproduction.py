@@ -7,7 +7,7 @@ from ocular_ros.report.charts import Interval, coverage_chart
 from ocular_ros.report.page import Page, Picture, Section
 
 Row = Mapping[str, Any]
-OURS = ("ocular", "ocular-affine")
+OURS = ("ocular", "ocular-affine", "ocular-learned")
 _ROADS = ("icySide", "icyMain", "icyMiddle")
 
 # Marques and Berenson (2026), from the project page: ID / OOD coverage, then ID / OOD volume.
@@ -53,7 +53,7 @@ def coverage_page(rows: Sequence[Row]) -> Page:
     ours = [row for row in rows if row["method"] in OURS]
     lowest = min(ours, key=lambda row: row["coverage"])
     verdict = (
-        "On maps that they never saw, ocular and ocular-affine cover at least "
+        "On maps that they never saw, the three ocular methods cover at least "
         f"{lowest['coverage']:.1f}% "
         f"({lowest['method']}, {lowest['map']}, {lowest['region']}); the target is 90%."
     )
@@ -116,9 +116,9 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
     for row in rows:
         if row["method"] in OURS:
             worst[row["method"]] = min(worst.get(row["method"], 100), row["success"])
-    figures = " and ".join(f"{method} in {share:.0f}%" for method, share in worst.items())
+    figures = ", ".join(f"{method} in {share:.0f}%" for method, share in worst.items())
     note = (
-        "ocular-affine, in closed loop: the share of rollouts of the executed actions whose tube "
+        "ocular-learned, in closed loop: the share of rollouts of the executed actions whose tube "
         "held the robot at each step."
     )
     sections = [
