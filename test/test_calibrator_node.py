@@ -127,14 +127,15 @@ def test_a_backlog_is_dropped_and_counted_and_the_newest_frame_wins(live):
 
     live.peer.until(lambda: values().get("frames mapped") == "1")
     live.process.send_signal(signal.SIGSTOP)
-    live.play(slice(3, 40), answered=False, cmd_accel=None)
+    # Under a second's worth: the middleware may resend the images before their odometry.
+    live.play(slice(3, 12), answered=False, cmd_accel=None)
     live.process.send_signal(signal.SIGCONT)
     live.peer.until(lambda: any("overtaken" in key for key in values()))
     # That report may date from the middle of the backlog, so wait for one that finds it over.
     live.peer.until(lambda: {v for k, v in values().items() if "rate" in k} == {"0.0"})
-    assert 2 <= int(values()["frames mapped"]) < 30
+    assert 2 <= int(values()["frames mapped"]) < 10
     live.peer.offer({"cmd_accel": "geometry_msgs/msg/Accel"})
-    assert live.play(slice(40, 41))["status"][0] != Status.STALE_IMAGES
+    assert live.play(slice(12, 13))["status"][0] != Status.STALE_IMAGES
 
 
 def test_compressed_topics_and_stamped_commands_are_found(live):

@@ -40,12 +40,10 @@ def test_replayed_to_a_node_both_types_are_answered(peer):
     with node_process("calibrator", "--params-file", "robot.yaml"):
         heard = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
         peer.until(lambda: "ocular: coverage" in peer.diagnostics)
-        player = subprocess.Popen(
-            [sys.executable, "-m", "ocular_ros", "replay", "mixed", "--rate", "2"]
-        )
+        player = subprocess.Popen([sys.executable, "-m", "ocular_ros", "replay", "mixed"])
         peer.until(lambda: player.poll() is not None)
         peer.spin(0.5)
     assert player.returncode == 0
     actions = {cdr.stamp_of(each): columns_of(table_from(each), "action_")[0] for each in heard}
-    for moment in scene.moments()[30:]:
+    for moment in scene.moments()[45:]:  # By then the node has found the second type.
         np.testing.assert_array_equal(actions[moment.odometry.stamp + scene.STEP], moment.action)

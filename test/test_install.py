@@ -27,7 +27,8 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
     for file in ("launch/ocular.launch.py", "config/ocular.rviz", "isaac/icy_roads.py"):
         assert (share / file).is_file()
     programs = {each.name: each for each in Path("prefix").rglob("bin/*")}
-    assert set(programs) == {"ocular", "ocular_calibrator", "ocular_planner", "ocular_simulator"}
+    helpers = ("calibrator", "planner", "simulator", "parameters")
+    assert set(programs) == {"ocular", *(f"ocular_{name}" for name in helpers)}
     shown = subprocess.check_output([programs["ocular"], "demo"], env=environment, text=True)
     assert all(words in shown for words in ("asphalt", "ice", "uncalibrated", "2 of 2 subgoals"))
     assert "data:image/png" in Path("report.html").read_text()

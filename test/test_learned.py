@@ -196,6 +196,8 @@ def test_a_users_onnx_file_goes_into_the_model_folder():
     assert result.covered_uncalibrated.all()
     assert result.coverage >= 0.88
     assert settings.bound_to(model.settings).dynamics == model.settings.dynamics
+    with pytest.raises(OcularError, match=r"dynamics.nominal is 'mine.onnx' but"):
+        settings.bound_to(SETTINGS)
     with pytest.raises(OcularError, match=r"dynamics.nominal: cannot use mine.onnx"):
         fit(test, settings)
 

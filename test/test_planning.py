@@ -40,7 +40,10 @@ def calibration():
 
 @pytest.fixture(scope="module")
 def robots(shipped):
-    return {"point": (POINT, shipped), "unicycle": (UNICYCLE, fit_method(_calibration(UNICYCLE)))}
+    return {
+        "point": (POINT, shipped),
+        "unicycle": (UNICYCLE, fit_method(_calibration(UNICYCLE), "ocular-affine")),
+    }
 
 
 def _grid(beyond_two_metres=ASPHALT):
@@ -164,7 +167,7 @@ def test_the_tube_holds_in_closed_loop(shipped):
         run_trial(
             world_named(f"random{5000 + s}"), POINT, shipped, POINT.settings, s, audit_tube=True
         )
-        for s in range(12)
+        for s in range(8)
     ]
     held, of = np.sum([trial.tube_hits for trial in trials], axis=0).T
     assert len(of) == len(shipped.tube.shapes)

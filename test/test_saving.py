@@ -169,12 +169,12 @@ def test_a_file_mounted_on_its_own_is_written(bag):
 def test_a_disk_that_fills_keeps_the_old_model_and_the_new_one_goes_elsewhere(
     bag, shipped, monkeypatch
 ):
-    def fill_then_fit(*arguments, fit=Calibration.fit):
+    def fill_then_fit(*arguments, fit=Calibration.model):
         with pytest.raises(OSError, match="No space"):
             Path("disk/filler").write_bytes(bytes(4 << 20))
         return fit(*arguments)
 
-    monkeypatch.setattr(Calibration, "fit", fill_then_fit)
+    monkeypatch.setattr(Calibration, "model", fill_then_fit)
     with _small_disk("disk", "4m") as disk:
         save(shipped, disk / "model")
         before = _everything()

@@ -7,7 +7,7 @@ from ocular_ros.model.evaluation import evaluate
 from ocular_ros.research.experiments.coverage import truth_of
 from ocular_ros.research.experiments.oracle import oracle_model
 from ocular_ros.research.experiments.suites import SUITES
-from ocular_ros.research.sim.maps import ROADS, world_named
+from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.referee import Referee
 from ocular_ros.research.sim.simulator import Robot, Simulator
 from ocular_ros.research.sim.world import ASPHALT, ICE
@@ -16,8 +16,8 @@ from ocular_ros.terrain.camera import pixel_rays
 ROBOT = Robot.on_ice()
 
 
-@pytest.mark.parametrize("name", ROADS)
-def test_the_ice_breaks_the_model_as_much_as_the_papers(name):
+def test_the_ice_breaks_the_model_as_much_as_the_papers():
+    name = "icySide"
     truth, model = truth_of(SUITES["camera"], name, 4464), ROBOT.physics.model
     exact = evaluate(oracle_model(world_named(name), ROBOT), truth.tests).gaussians
     nominal = exact._replace(

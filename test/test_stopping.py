@@ -33,7 +33,10 @@ class Step(NamedTuple):
 @pytest.fixture(scope="module")
 def models(shipped):
     robot = ROBOTS["unicycle"]
-    return {"point": shipped, "unicycle": fit(gather(WORLD, robot, 4000, 0), robot.settings)}
+    return {
+        "point": shipped,
+        "unicycle": fit(gather(WORLD, robot, 4000, 0), robot.settings, "ocular-affine"),
+    }
 
 
 class Loop:

@@ -22,15 +22,16 @@ from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import read_yaml
+from ocular_ros.settings.root import NOMINAL_FILE
 from ocular_ros.terrain.encoder import Encoder
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
-ENCODER, MOTION, NOMINAL, TREE = "encoder.onnx", "motion.onnx", "nominal.onnx", "tree.pkl"
+ENCODER, MOTION, TREE = "encoder.onnx", "motion.onnx", "tree.pkl"
 _NETWORKS = {
     ENCODER: ("encoder", Encoder),
     MOTION: ("network", MotionNetwork),
-    NOMINAL: ("nominal", OnnxNominal),
+    NOMINAL_FILE: ("nominal", OnnxNominal),
 }
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "terrain", "classes", "map", "footprint"}
 

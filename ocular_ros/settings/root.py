@@ -19,6 +19,7 @@ from ocular_ros.settings.topics import TopicSettings
 
 MIN_ALPHA = 1e-9
 """Far below what any calibration can support, and safely within floating point."""
+NOMINAL_FILE = "nominal.onnx"
 
 
 class MonitorSettings(Group):
@@ -104,7 +105,9 @@ class Settings(Group):
             classes=ClassSettings(
                 names=classes.distinct, obstacles=classes.obstacles, passable=classes.passable
             ),
-            dynamics=self.dynamics.model_copy(update={"nominal": ""}),
+            dynamics=self.dynamics.model_copy(
+                update={"nominal": self.dynamics.nominal and NOMINAL_FILE}
+            ),
             map=self.map,
             footprint=self.footprint,
         )
@@ -116,7 +119,8 @@ class Settings(Group):
             OcularError: A setting contradicts the model's dynamics, terrain, classes or geometry.
         """
         given = self.model_dump(exclude_unset=True)
-        given.get("dynamics", {}).pop("nominal", None)  # The model has its own copy.
+        if stored.dynamics.nominal:
+            given.get("dynamics", {}).pop("nominal", None)  # The model has its own copy.
         for group in ("dynamics", "terrain", "footprint", "map"):
             fixed = getattr(stored, group).model_dump()
             for name, value in given.get(group, {}).items():
