@@ -21,7 +21,7 @@ def run() -> None:
     mondrian = crepes.ConformalRegressor().fit(np.concatenate(scores2), bins=bins)
     plain, thresholds2 = (
         PlainPipeline(model, ROBOT.rig),
-        model.regions.scale * model.regions.radius2,
+        model.regions.scale[:-1] * model.regions.radius2,
     )
     every = build_features(
         motion_axes(model.dynamics)[1],

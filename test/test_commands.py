@@ -93,6 +93,8 @@ def test_a_seed_fixes_the_bag_and_the_model(bags):
             SIMULATOR_SETTINGS,
             "--out",
             f"{name}/model",
+            "--method",
+            "ocular-affine",
             "--seed",
             seed,
         )
