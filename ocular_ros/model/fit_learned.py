@@ -31,8 +31,8 @@ def fit_learned(calibration: Calibration) -> Model:
     actions = data.action.T.copy()
     inputs = situations.inputs(actions, units)
     learned = usable & split.partition
-    floors = np.where(np.arange(inputs.shape[1], 0, -1) > units, _SMALLEST_SPREAD, 0)
-    floors[floors == 0] = _SMALLEST_LATENT_SPREAD
+    motion_inputs = inputs.shape[1] - units
+    floors = np.repeat([_SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD], [motion_inputs, units])
     known = KnownMotion.of(
         inputs[learned],
         inputs[usable & split.held_out],
