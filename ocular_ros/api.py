@@ -4,6 +4,7 @@ from ocular_ros.errors import OcularError
 from ocular_ros.installed import model_folder
 from ocular_ros.messages.gaussians import widening_from
 from ocular_ros.messages.grids import grid_from
+from ocular_ros.messages.model import model_from
 from ocular_ros.model.evaluation import Evaluation, evaluate
 from ocular_ros.model.fit import Calibration
 from ocular_ros.model.folder import load, save
@@ -46,6 +47,7 @@ __all__ = [
     "grid_from",
     "load",
     "model_folder",
+    "model_from",
     "save",
     "widening_from",
     "world_named",

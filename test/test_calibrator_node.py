@@ -17,7 +17,9 @@ from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import columns_of, encode_table, table_from
 from ocular_ros.messages.grids import grid_from
+from ocular_ros.messages.model import model_from
 from ocular_ros.model.folder import save
+from ocular_ros.nodes.endpoints import LATCHED
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
 from ocular_ros.status import Status
@@ -157,6 +159,9 @@ def test_parameters_are_described_and_change_while_it_runs(live, shipped):
     peer = live.peer
     live.connect()
     before = live.play()[-1]
+    models = peer.listen("/ocular/model", cdr.BYTES, LATCHED)
+    peer.until(lambda: models)
+    assert model_from(models[0]).fingerprint == before["model_id"] == shipped.fingerprint
     (described,) = peer.call(
         DescribeParameters, "/ocular/describe_parameters", names=["alpha"]
     ).descriptors
@@ -181,6 +186,8 @@ def test_parameters_are_described_and_change_while_it_runs(live, shipped):
     assert peer.set("ocular", "model", str(Path("wider").resolve())).successful
     swapped = live.play(slice(31, 32))[0]
     assert (swapped["scale"], swapped["status"]) == (pytest.approx(4 * after["scale"]), 0)
+    peer.until(lambda: model_from(models[-1]).fingerprint == swapped["model_id"])
+    assert model_from(models[-1]).settings.alpha == 0.02
 
 
 def test_without_autostart_it_follows_the_lifecycle(peer):

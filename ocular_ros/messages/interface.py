@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ocular_ros.messages.cdr import OCCUPANCY_GRID, ODOMETRY, PATH, POINT_CLOUD, POSE_STAMPED
+from ocular_ros.messages.cdr import BYTES, OCCUPANCY_GRID, ODOMETRY, PATH, POINT_CLOUD, POSE_STAMPED
 
 MARKERS = "visualization_msgs/msg/MarkerArray"
 
@@ -26,6 +26,12 @@ CALIBRATOR_OUTPUTS = {
     ),
     "~/gaussians": Topic(POINT_CLOUD, "The same tick whole, as one row, under the same stamp."),
     "~/candidate_gaussians": Topic(POINT_CLOUD, "A row for each candidate, under its stamp."),
+    "~/model": Topic(
+        BYTES,
+        "The running model at its alpha, sent before the first row that bears its `model_id`: "
+        "its folder's files in a row, each named and sized by a `layout.dim`. At most 64 MiB.",
+        latched=True,
+    ),
     "~/widening": Topic(
         POINT_CLOUD,
         "For each `terrain` code that is widened, the tracked factors on squared radii: "

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from ocular_ros.motion.network import MotionNetwork
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
-from ocular_ros.settings.file import read_yaml
+from ocular_ros.settings.file import parse_yaml, read_yaml
 from ocular_ros.settings.root import NOMINAL_FILE
 from ocular_ros.terrain.encoder import Encoder
 
@@ -34,6 +34,7 @@ _NETWORKS = {
     NOMINAL_FILE: ("nominal", OnnxNominal),
 }
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "terrain", "classes", "map", "footprint"}
+_Reader = Callable[[Path, str], bytes]
 
 
 def check_destination(path: Path, force: bool) -> None:
@@ -57,6 +58,12 @@ def save(
     Raises:
         OcularError: As `check_destination`, or a write failed and the folder is as it was.
     """
+    files = files_of(model, provenance)
+    storage.write(Path(path), files.pop(MANIFEST), files, report, force)
+
+
+def files_of(model: Model, provenance: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+    """What the folder holds, by name, with the manifest."""
     files = {TREE: pickle.dumps(contents_of(model), safe_pickle.PROTOCOL)}
     for name, (part, _) in _NETWORKS.items():
         if isinstance(network := getattr(model, part), OnnxModel):
@@ -71,7 +78,7 @@ def save(
     yaml = YAML()
     yaml.default_flow_style, yaml.width = None, 1000
     yaml.dump(manifest, text := io.BytesIO())
-    storage.write(Path(path), text.getvalue(), files, report, force)
+    return {MANIFEST: text.getvalue(), **files}
 
 
 def load(path: Path | str, nominal: Nominal | None = None) -> Model:
@@ -83,14 +90,24 @@ def load(path: Path | str, nominal: Nominal | None = None) -> Model:
         OcularError: A file is missing, damaged, foreign or of a newer format; it is named.
     """
     path = Path(path)
-    manifest = read_yaml(path / MANIFEST)
+    return _parse(path, read_yaml(path / MANIFEST), _stored, nominal)
+
+
+def from_files(files: Mapping[str, bytes], source: str) -> Model:
+    """The inverse of `files_of`, with the checks and errors of `load`, which name `source`."""
+    path = Path(source)
+    manifest = parse_yaml(files.get(MANIFEST, b""), path / MANIFEST)
+    return _parse(path, manifest, lambda file, _: files[file.name], None)
+
+
+def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal | None) -> Model:
     with _blaming(path / MANIFEST):
         if (version := manifest["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"its format is {version!r} and the newest known is {FORMAT_VERSION}")
         settings, method = Settings(**manifest["settings"]), str(manifest["method"])
         listed = manifest["sha256"]
         digests = {name: listed[name] for name in (TREE, *(_NETWORKS.keys() & listed))}
-    data = {name: _verified(path / name, digest) for name, digest in digests.items()}
+    data = {name: _verified(path / name, digest, read) for name, digest in digests.items()}
     parts: dict[str, Any] = {"encoder": None, "nominal": nominal}
     for name in _NETWORKS.keys() & data:
         part, kind = _NETWORKS[name]
@@ -111,12 +128,16 @@ def load(path: Path | str, nominal: Nominal | None = None) -> Model:
     return model
 
 
-def _verified(file: Path, digest: str) -> bytes:
+def _stored(file: Path, digest: str) -> bytes:
+    stored = storage.locate(file, digest)
+    if stored.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return stored.read_bytes()
+
+
+def _verified(file: Path, digest: str, read: _Reader) -> bytes:
     with _blaming(file):
-        stored = storage.locate(file, digest)
-        if stored.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data = stored.read_bytes()
+        data = read(file, digest)
         if storage.digest_of(data) != digest:
             raise ValueError(f"its SHA-256 is not the one in {MANIFEST}")
     return data

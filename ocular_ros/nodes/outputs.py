@@ -15,6 +15,7 @@ from ocular_ros.messages.gaussians import (
 )
 from ocular_ros.messages.grids import encode_grid
 from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS
+from ocular_ros.messages.model import encode_model
 from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.model import Model
 from ocular_ros.model.tracking import Widening
@@ -64,7 +65,8 @@ class Outputs:
         return Report(OK, "the only calibrator on its topics", {})
 
     def use(self, model: Model, feed: Feed) -> None:
-        """Describe the following predictions by `model`, in the frames that `feed` has seen."""
+        """Publish `model`, and describe the following predictions by it, in `feed`'s frames."""
+        self._publishers["~/model"].publish(encode_model(model))
         self._model, self._feed = model, feed
         self._fields, self._grades = gaussian_fields(model), terrain_grades(model)
         self._step = model.dynamics.step

@@ -6,6 +6,7 @@ from ocular_ros.calibrator import Calibrator, Prediction
 from ocular_ros.messages.cdr import INPUT_TYPES
 from ocular_ros.messages.compressed import compile_decoders
 from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
+from ocular_ros.messages.model import encode_model
 from ocular_ros.model.model import Model
 from ocular_ros.nodes.endpoints import require_message
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
@@ -18,10 +19,11 @@ def warm_up(model: Model, settings: Settings) -> None:
 
     Raises:
         OcularError: The settings contradict the model, or it cannot support their alpha, or the
-            message type of its command is not installed.
+            message type of its command is not installed, or it is too large to publish.
     """
     # Deaf to its commands, the node would predict a moving robot as if it were told to stop.
     require_message(INPUT_TYPES[model.dynamics.command_input][0])
+    encode_model(model)
 
     def serialise(prediction: Prediction) -> None:
         encode_next_state(prediction, model, 0, ("odom", "base_link"))

@@ -173,6 +173,14 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     try:
         with path.open("rb") as file:
             text = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise OcularError(f"cannot read {path}: {error}") from error
+    return parse_yaml(text, path)
+
+
+def parse_yaml(text: bytes, path: Path) -> dict[Any, Any]:
+    """As `read_yaml`, for the `text` that came from `path`."""
+    try:
         if len(text) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
@@ -185,7 +193,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         if not isinstance(document, dict):
             raise ValueError("it does not hold a YAML mapping")
         _refuse_alias_explosion(document)
-    except (OSError, ValueError, TypeError, YAMLError) as error:
+    except (ValueError, TypeError, YAMLError) as error:
         raise OcularError(f"cannot read {path}: {error}") from error
     return document
 

@@ -49,11 +49,9 @@ class Peer:
             50,
         )
 
-    def listen(self, topic, typename):
+    def listen(self, topic, typename, qos=2000):
         """Collect messages as rclpy itself decodes them."""
-        self.node.create_subscription(
-            message_class(typename), topic, self.heard[topic].append, 2000
-        )
+        self.node.create_subscription(message_class(typename), topic, self.heard[topic].append, qos)
         return self.heard[topic]
 
     def offer(self, typenames, qos=100):
