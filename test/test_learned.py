@@ -2,7 +2,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
@@ -83,11 +82,12 @@ def test_arrays_in_the_order_of_time_need_no_history(road):
 def test_held_out_outcomes_do_not_reach_the_network(calibration, model):
     data = calibration.transitions
     other = fit(replace(data, outcome=data.outcome + calibration.split.held_out[:, None]), SETTINGS)
-    assert other.network.onnx_model == model.network.onnx_model
+    for ours, theirs in zip(model.network, other.network, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
     np.testing.assert_array_equal(other.tree.threshold, model.tree.threshold)
 
 
-def test_the_stored_network_gives_the_published_gaussian_in_plain_onnxruntime(model, road):
+def test_the_stored_network_gives_the_published_gaussian_in_plain_numpy(model, road):
     save(model, "model")
     loaded = load("model")
     for ours, theirs in zip(*(evaluate(m, road).gaussians for m in (model, loaded)), strict=True):
@@ -96,11 +96,20 @@ def test_the_stored_network_gives_the_published_gaussian_in_plain_onnxruntime(mo
     rows = said.leaf >= 0
     latent = loaded.encoder(road.footprint)[:, :5]
     inputs = np.c_[road.twist, road.action, road.history, latent].astype(np.float32)
-    session = onnxruntime.InferenceSession("model/motion.onnx")
-    correction, whitener = session.run(["correction", "whitener"], {"inputs": inputs})
+    network, ones = loaded.network, np.ones((len(inputs), 1))
+    active = centred = np.c_[inputs - network.centre, ones]
+    for layer in (network.first, *network.hidden):
+        summed = active @ layer.T
+        active = np.c_[summed / (1 + np.exp(-summed)), ones]
+    output, states = active @ network.last.T, len(network.root)
+    correction = output[:, :states] + centred @ network.linear[:states].T
+    whitener = np.zeros((len(inputs), states, states))
+    whitener[(..., *np.tril_indices(states))] = output[:, states + 6 :]
+    diagonal = (..., *np.diag_indices(states))
+    whitener[diagonal] = np.exp(whitener[diagonal].clip(-5, 5))
     mean = regressors(road.twist, road.action) @ DYNAMICS.gain.T + correction
-    np.testing.assert_allclose(said.mean[rows], mean[rows], atol=1e-6)
-    root = np.linalg.inv(whitener.astype(float))
+    np.testing.assert_allclose(said.mean[rows], mean[rows], atol=1e-5)
+    root = network.root @ np.linalg.inv(whitener)
     covariance = loaded.regions.scale[said.leaf, None, None] * root @ root.transpose(0, 2, 1)
     np.testing.assert_allclose(said.covariance[rows], covariance[rows], rtol=1e-3, atol=1e-11)
 

@@ -11,16 +11,17 @@ from ocular_ros.model.novelty import KnownGround, KnownMotion
 from ocular_ros.model.regions import TERRAINS, Leaf
 from ocular_ros.model.tube import NO_TUBE, StepScores, Tube
 from ocular_ros.motion.axes import motion_axes
-from ocular_ros.motion.network import UNPUBLISHED
+from ocular_ros.motion.network import MotionNetwork
 
 _PROBES = 16
 
 
 def contents_of(model: Model) -> dict[str, Any]:
-    """Everything but the settings and the networks, as containers, numbers and arrays."""
+    """Everything but the settings and the ONNX files, as containers, numbers and arrays."""
     return _leaves_of(model) | {
         "known_ground": model.known_ground._asdict(),
         "known_motion": model.known_motion and model.known_motion._asdict(),
+        "network": model.network and model.network._asdict(),
         "affine": model.affine and _leaves_of(model.affine),
         "nominal_answers": _nominal_answers(model) if model.nominal else None,
     }
@@ -35,19 +36,21 @@ def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
         if steps
         else {},
     }
-    return contents | {"tube": tube, "known_motion": None, "affine": None, "nominal_answers": None}
+    absent = dict.fromkeys(("known_motion", "network", "affine", "nominal_answers"))
+    return contents | absent | {"tube": tube}
 
 
 def model_from(contents: dict[str, Any], **parts: Any) -> Model:
-    """The model of `contents`, given its `settings`, `method`, `encoder`, `nominal` and `network`.
+    """The model of `contents`, given its `settings`, `method`, `encoder` and `nominal`.
 
     Raises:
         ValueError: The parts do not fit each other; other errors if `contents` is malformed.
     """
-    known_motion = contents["known_motion"]
+    known_motion, network = contents["known_motion"], contents["network"]
     model = Model(
         known_ground=KnownGround(**contents["known_ground"]),
         known_motion=known_motion and KnownMotion(**known_motion),
+        network=network and MotionNetwork(**network),
         **_leaves_from(contents),
         **parts,
     )
@@ -145,5 +148,4 @@ def _motion_fits(model: Model) -> bool:
         and all(each.dtype == np.float32 and np.isfinite(each).all() for each in known[:3])
     ):
         return False
-    expected = [(2, states), (2, UNPUBLISHED), (2, states, states)]
-    return not model.network or [each.shape for each in model.network(known.bounds)] == expected
+    return not model.network or model.network.fits(inputs, states)

@@ -70,8 +70,7 @@ def fit_learned(calibration: Calibration) -> Model:
     if not volume < rival_volume:  # The rival is scored on its own rows, so a tie is its win.
         return simple
 
-    correction = network(inputs)
-    white = np.einsum("nij,nj->ni", correction.whitener, calibration.residual - correction.mean)
+    white = network.whitened(inputs, calibration.residual)
     white[learned] = out_of_fold  # The network's own errors there would flatter it.
     usable = usable & (known.novelty(inputs) <= 1)
     found = calibration.leaves(

@@ -17,7 +17,6 @@ from ocular_ros.model import safe_pickle, storage
 from ocular_ros.model.contents import contents_of, has_same_nominal, model_from, upgraded
 from ocular_ros.model.model import Model
 from ocular_ros.model.storage import MANIFEST, REPORT
-from ocular_ros.motion.network import MotionNetwork
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
@@ -27,10 +26,9 @@ from ocular_ros.terrain.encoder import Encoder
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
-ENCODER, MOTION, TREE = "encoder.onnx", "motion.onnx", "tree.pkl"
+ENCODER, TREE = "encoder.onnx", "tree.pkl"
 _NETWORKS = {
     ENCODER: ("encoder", Encoder),
-    MOTION: ("network", MotionNetwork),
     NOMINAL_FILE: ("nominal", OnnxNominal),
 }
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "terrain", "classes", "map", "footprint"}

@@ -16,7 +16,6 @@ _MOST_UNDRIVEN = 1 / 3
 _PROTOTYPES, _ROWS_A_PROTOTYPE, _MOST_ROWS_CLUSTERED = 64, 20, 10_000
 _FAMILIAR_SHARE = 0.997
 _RANGE_MARGIN, _SLOPE_MARGIN = 0.1, 0.01
-_BATCH = 8192
 _UNKNOWN_GROUND, _NOVEL_INPUT = int(Status.UNKNOWN_GROUND), int(Status.NOVEL_INPUT)
 
 
@@ -85,10 +84,11 @@ class KnownMotion(NamedTuple):
 
     def novelty(self, inputs: Floats) -> Floats:
         """For each row (N x F), its squared distance over the limit; above 1 is novel."""
-        if len(inputs) > _BATCH:
-            starts = range(0, len(inputs), _BATCH)
-            return np.concatenate([self.novelty(inputs[at : at + _BATCH]) for at in starts])
-        return _novelty(inputs, *self[:5])
+        return novelty_of(self, np.ascontiguousarray(inputs.T))
+
+
+ANY_MOTION = KnownMotion(*(np.zeros((0, 0), np.float32),) * 3, 0, 1.0, 0)
+"""Stands for a model that reads no history."""
 
 
 def _single(values: Floats) -> Floats:
@@ -104,31 +104,31 @@ def _cluster(rows: Floats, count: int, seed: int) -> Floats:
 
 
 @compiled
-def _novelty(
-    inputs: Floats,
-    bounds: Floats,
-    whitener: Floats,
-    prototypes: Floats,
-    slope: int,
-    steepest: float,
-) -> Floats:
-    count, width = inputs.shape
+def novelty_of(known: KnownMotion, inputs: Floats) -> Floats:
+    """`KnownMotion.novelty` of the columns of `inputs` (F x N)."""
+    bounds, whitener, prototypes, slope, steepest, _ = known
+    width, count = inputs.shape
+    if not (len(bounds) and count):
+        return np.zeros(count, np.float32)
     middle, half = (bounds[0] + bounds[1]) * np.float32(0.5), (bounds[1] - bounds[0]) / 2
     centred, novelty = np.empty((width, count), np.float32), np.empty(count, np.float32)
     for n in range(count):
-        novelty[n] = (inputs[n, slope] ** 2 + inputs[n, slope + 1] ** 2) / steepest**2
+        novelty[n] = (inputs[slope, n] ** 2 + inputs[slope + 1, n] ** 2) / steepest**2
     for i in range(width):
-        per_half = np.float32(1 / half[i])
+        centre, per_half = middle[i], np.float32(1 / half[i])
         for n in range(count):
-            centred[i, n] = inputs[n, i] - middle[i]
+            centred[i, n] = inputs[i, n] - centre
             novelty[n] = max(novelty[n], (centred[i, n] * per_half) ** 2)
     white = whitener.T @ centred
     products = prototypes.T @ white
-    nearest = np.full(count, np.inf, np.float32)
-    for prototype in range(prototypes.shape[1]):
-        length2 = np.sum(prototypes[:, prototype] ** 2)
+    nearest, length2 = np.full(count, np.inf, np.float32), np.zeros(len(products), np.float32)
+    for i in range(width):
+        for prototype in range(len(products)):
+            length2[prototype] += prototypes[i, prototype] * prototypes[i, prototype]
+    for prototype in range(len(products)):
+        own = length2[prototype]
         for n in range(count):
-            nearest[n] = min(nearest[n], length2 - np.float32(2) * products[prototype, n])
+            nearest[n] = min(nearest[n], own - np.float32(2) * products[prototype, n])
     for i in range(width):
         for n in range(count):
             nearest[n] += white[i, n] * white[i, n]

@@ -1,6 +1,6 @@
 """The one step from a situation and an action to a calibrated Gaussian.
 
-Ticks, candidates, evaluation and every step of every rollout come through `Predictor.step`, so
+Ticks, candidates, evaluation and every step of every rollout come through `predict`, so
 none can skip a range check, the fallback or the live widening.
 """
 
@@ -12,18 +12,18 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.conformal.tree import Tree, leaves_of
-from ocular_ros.model.novelty import KnownMotion
+from ocular_ros.model.novelty import ANY_MOTION, KnownMotion, novelty_of
 from ocular_ros.model.regions import ROUNDING, TERRAINS, Regions
-from ocular_ros.model.situations import Situations
+from ocular_ros.model.situations import Situations, input_columns, regressor_columns
 from ocular_ros.motion.axes import motion_axes
-from ocular_ros.motion.network import Correction, MotionNetwork
+from ocular_ros.motion.network import NO_NETWORK, MotionNetwork, correct
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.status import Status
 
 _WIDENED, _NOVEL_INPUT = int(Status.WIDENED), int(Status.NOVEL_INPUT)
-_NO_CORRECTION = Correction(*(np.zeros((0,) * rank, np.float32) for rank in (2, 2, 3)))
 _MOST_NOVELTY = 9.0
 """The fallback grows with the distance from known motion, up to three times its radius."""
+_NO_DEPARTURE = np.zeros((0, 0))
 UNWIDENED = np.ones(2 * TERRAINS)
 
 
@@ -40,13 +40,15 @@ class Step(NamedTuple):
     threshold: Ints
     """Which widening applies: the terrain's code, plus TERRAINS for the fallback."""
     widening: Floats
-    correction: Correction
-    """Empty without a network."""
+    drift: Floats
+    """How fast the position drifts: the unwidened variance, against the nominal model's."""
+    unpublished: Floats
+    root: Floats
+    """As in `Correction`; they have no rows without a network."""
 
     def widened(self, widening: Floats) -> "Step":
         """With a factor (N) on each covariance."""
-        status = _widened_status(self.status, widening)
-        return Step(self.mean, self.leaf, status, *self[3:5], widening, self.correction)
+        return self._replace(status=_widened_status(self.status, widening), widening=widening)
 
 
 class Gaussians(NamedTuple):
@@ -67,6 +69,18 @@ class Gaussians(NamedTuple):
     alpha: float
 
 
+class Tables(NamedTuple):
+    """All that compiled code needs of a model."""
+
+    tree: Tree
+    axes: Floats
+    regions: Regions
+    known_motion: KnownMotion
+    network: MotionNetwork
+    velocity_weights: Floats
+    """d: they turn variances into a drift."""
+
+
 class Predictor:
     """A model at one alpha. Without `known_motion` and `network` it reads no history."""
 
@@ -79,67 +93,72 @@ class Predictor:
         network: MotionNetwork | None = None,
     ) -> None:
         self.dynamics, self.regions = dynamics, regions
-        self._tree, self._axes = tree, motion_axes(dynamics)[1]
-        self._known_motion, self._network = known_motion, network
         self._log_volume = float(np.linalg.slogdet(dynamics.covariance)[1])
         moving = dynamics.planar_index >= (3 if dynamics.planar_index.max() >= 3 else 0)
-        self._velocity_weights = moving / (moving @ np.diag(dynamics.covariance))
+        self.tables = Tables(
+            tree,
+            motion_axes(dynamics)[1],
+            regions,
+            known_motion or ANY_MOTION,
+            network or NO_NETWORK,
+            moving / (moving @ np.diag(dynamics.covariance)),
+        )
 
     def step(self, situations: Situations, actions: Floats, widening: Floats = UNWIDENED) -> Step:
         """Predict `actions` (m x N, body frame). `widening` is indexed by `Step.threshold`."""
-        regressors = situations.regressors(actions)
-        leaf = leaves_of(self._tree, self._axes, regressors, situations.latents, situations.ground)
-        novelty, correction = np.zeros(len(leaf), np.float32), _NO_CORRECTION
-        if self._known_motion:
-            inputs = situations.inputs(actions, self._known_motion.latent_units)
-            novelty = self._known_motion.novelty(inputs)
-            if self._network:
-                correction = self._network(inputs)
-        if self.dynamics.function:
-            departure = self.dynamics.departure(situations.twist.T, actions.T)
-            undefined = ~np.isfinite(departure).all(axis=1)
-            departure[undefined], novelty[undefined] = 0, np.inf
-        regions = self.regions
-        mean, status, scale, threshold = _calibrate(
-            regions.gain, regions.scale, *regions[4:8],
-            regressors, leaf, situations.status, novelty, correction.mean,
-        )  # fmt: skip
-        if self.dynamics.function:
-            mean += departure
-        step = Step(mean, leaf, status, scale, threshold, scale, correction)
-        return step.widened(widening[threshold])
+        departure = self.departure(situations.twist, actions)
+        return predict(self.tables, situations, actions, widening, departure)
+
+    def departure(self, twist: Floats, actions: Floats) -> Floats:
+        """N x d: what a nominal model that is not linear adds. No rows for one that is."""
+        if not self.dynamics.function:
+            return _NO_DEPARTURE
+        return np.ascontiguousarray(self.dynamics.departure(twist.T, actions.T))
 
     def gaussians(self, step: Step) -> Gaussians:
         """A step with its covariances."""
-        factor = step.scale * step.widening
-        covariance = _covariances(self.regions.shape, step.leaf, factor, step.correction.whitener)
         regions = self.regions
+        covariance = _covariances(regions.shape, step.leaf, step.scale * step.widening, step.root)
         return Gaussians(
             step.mean, covariance, self.xi(step), *step[1:3], regions.radius2, regions.alpha
         )
 
     def xi(self, step: Step) -> Floats:
         """Each region's volume over the uncalibrated model's, to the power 2 / d."""
-        factor = step.scale * step.widening
-        return _xi(factor, step.leaf, step.correction.whitener, self._log_volume)
+        return _xi(step.scale * step.widening, step.leaf, step.root, self._log_volume)
 
-    def drift(self, step: Step) -> Floats:
-        """How fast each step lets the position drift: its unwidened variance, against nominal."""
-        regions = self.regions
-        return _drift(
-            regions.typical_scale, regions.scale, step.leaf, step.scale,
-            step.correction.whitener, self._velocity_weights,
-        )  # fmt: skip
+
+@compiled
+def predict(
+    tables: Tables, situations: Situations, actions: Floats, widening: Floats, departure: Floats
+) -> Step:
+    """`Predictor.step`, given its `departure`."""
+    regressors, regions = regressor_columns(situations, actions), tables.regions
+    leaf = leaves_of(tables.tree, tables.axes, regressors, situations.latents, situations.ground)
+    inputs = input_columns(situations, actions, tables.known_motion.latent_units)
+    novelty, correction = novelty_of(tables.known_motion, inputs), correct(tables.network, inputs)
+    for n in range(len(departure)):
+        if not math.isfinite(departure[n].sum()):
+            departure[n], novelty[n] = 0, np.inf
+    mean, status, scale, threshold = _calibrate(
+        regions, regressors, leaf, situations.status, novelty, correction.mean
+    )
+    for n in range(len(departure)):
+        for i in range(mean.shape[1]):
+            mean[n, i] += departure[n, i]
+    factor = np.empty(len(leaf))
+    for n in range(len(leaf)):
+        factor[n] = widening[threshold[n]]
+    drift = _drift(regions, leaf, scale, correction.root, tables.velocity_weights)
+    return Step(
+        mean, leaf, _widened_status(status, factor), scale, threshold, factor, drift,
+        correction.unpublished, correction.root,
+    )  # fmt: skip
 
 
 @compiled
 def _calibrate(
-    gain: Floats,
-    scales: Floats,
-    terrain: Ints,
-    bounds: Floats,
-    enclosed_offsets: Floats,
-    enclosed_axes: Floats,
+    regions: Regions,
     regressors: Floats,
     leaves: Ints,
     given_status: Ints,
@@ -147,6 +166,7 @@ def _calibrate(
     correction: Floats,
 ) -> tuple[Floats, Ints, Floats, Ints]:
     """Check each column's range, and take its leaf's Gaussian or the fallback; sets `leaves`."""
+    gain, _, scales, _, terrain, bounds, enclosed_offsets, enclosed_axes, _, _ = regions
     count, states, width = regressors.shape[1], gain.shape[1], len(regressors)
     mean, scale = np.empty((count, states)), np.empty(count)
     status, threshold = given_status.astype(np.int64), np.zeros(count, dtype=np.int64)
@@ -168,7 +188,7 @@ def _calibrate(
             if not given_status[n] and novelty[n] > 1:
                 scale[n] *= min(novelty[n], _MOST_NOVELTY)
         for i in range(states):
-            total = correction[n, i] if len(correction) and not status[n] else 0.0
+            total = correction[i, n] if len(correction) and not status[n] else 0.0
             for column in range(width):
                 total += gain[leaf, i, column] * row[column]
             mean[n, i] = total
@@ -200,58 +220,41 @@ def _widened_status(status: Ints, widening: Floats) -> Ints:
 
 
 @compiled
-def _invert_lower(whitener: Floats, root: Floats) -> None:
-    """Write the inverse of a lower triangular matrix into the lower triangle of `root`."""
-    for i in range(len(root)):
-        root[i, i] = 1.0 / whitener[i, i]
-        for j in range(i):
-            total = 0.0
-            for k in range(j, i):
-                total += whitener[i, k] * root[k, j]
-            root[i, j] = -total * root[i, i]
-
-
-@compiled
-def _covariances(shapes: Floats, leaves: Ints, factor: Floats, whitener: Floats) -> Floats:
+def _covariances(shapes: Floats, leaves: Ints, factor: Floats, root: Floats) -> Floats:
     count, states = len(leaves), shapes.shape[1]
-    covariance, root = np.empty((count, states, states)), np.zeros((states, states))
+    covariance = np.empty((count, states, states))
     for n in range(count):
-        learned = len(whitener) > 0 and leaves[n] >= 0
-        if learned:
-            _invert_lower(whitener[n], root)
+        learned = len(root) > 0 and leaves[n] >= 0
         for i in range(states):
             for j in range(i + 1):
                 entry = 0.0 if learned else shapes[leaves[n], i, j]
                 for k in range((j + 1) * learned):
-                    entry += root[i, k] * root[j, k]
+                    entry += np.float64(root[i, k, n]) * root[j, k, n]
                 covariance[n, i, j] = covariance[n, j, i] = factor[n] * entry
     return covariance
 
 
 @compiled
-def _xi(factor: Floats, leaves: Ints, whitener: Floats, log_volume: float) -> Floats:
-    xi, states = factor.copy(), whitener.shape[1]
-    for n in range(len(whitener)):
+def _xi(factor: Floats, leaves: Ints, root: Floats, log_volume: float) -> Floats:
+    xi, states = factor.copy(), len(root)
+    for n in range(len(xi) if states else 0):
         if leaves[n] >= 0:
             log_ratio = -log_volume
             for i in range(states):
-                log_ratio -= 2 * math.log(np.float64(whitener[n, i, i]))
+                log_ratio += 2 * math.log(np.float64(root[i, i, n]))
             xi[n] *= math.exp(log_ratio / states)
     return xi
 
 
 @compiled
-def _drift(
-    typical: Floats, scales: Floats, leaves: Ints, scale: Floats, whitener: Floats, weights: Floats
-) -> Floats:
-    drift, root = np.empty(len(leaves)), np.zeros((len(weights), len(weights)))
+def _drift(regions: Regions, leaves: Ints, scale: Floats, root: Floats, weights: Floats) -> Floats:
+    drift, typical, scales = np.zeros(len(leaves)), regions.typical_scale, regions.scale
+    for i in range(len(root)):
+        for k in range(i + 1 if weights[i] else 0):
+            weight, entry = weights[i], root[i, k]
+            for n in range(len(leaves)):
+                drift[n] += weight * entry[n] * entry[n]
     for n in range(len(leaves)):
-        drift[n] = typical[leaves[n]] * scale[n] / scales[leaves[n]]
-        if len(whitener) and leaves[n] >= 0:
-            _invert_lower(whitener[n], root)
-            variance = 0.0
-            for i in range(len(weights)):
-                for k in range(i + 1):
-                    variance += weights[i] * root[i, k] * root[i, k]
-            drift[n] *= variance
+        variance = drift[n] if len(root) and leaves[n] >= 0 else 1.0
+        drift[n] = variance * typical[leaves[n]] * scale[n] / scales[leaves[n]]
     return drift

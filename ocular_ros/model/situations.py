@@ -41,18 +41,15 @@ class Situations(NamedTuple):
         statuses = np.where(status, status, ground.status[rows])
         return cls(twist.T.copy(), history.T.copy(), ground.latents, rows, statuses)
 
-    def regressors(self, actions: Floats) -> Floats:
-        """(4 + m) x N: the twist, the actions (m x N) and 1, which each leaf is linear in."""
-        return _regressors(self.twist, actions)
-
     def inputs(self, actions: Floats, units: int) -> Floats:
-        """N x F, float32: the twist, the action, the history and the latent's first `units`."""
-        return _inputs(self.twist, actions, self.history, self.latents, self.ground, units)
+        """`input_columns` as rows (N x F)."""
+        return input_columns(self, actions, units).T
 
 
 @compiled
-def _regressors(twist: Floats, actions: Floats) -> Floats:
-    count = twist.shape[1]
+def regressor_columns(situations: Situations, actions: Floats) -> Floats:
+    """(4 + m) x N: the twist, the actions (m x N) and 1, which each leaf is linear in."""
+    twist, count = situations.twist, actions.shape[1]
     regressors = np.ones((len(actions) + 4, count))
     for row in range(len(regressors) - 1):
         for n in range(count):
@@ -61,19 +58,17 @@ def _regressors(twist: Floats, actions: Floats) -> Floats:
 
 
 @compiled
-def _inputs(
-    twist: Floats, actions: Floats, history: Floats, latents: Floats, ground: Ints, units: int
-) -> Floats:
-    count, past = twist.shape[1], 3 + len(actions)
-    contact = past + len(history)
-    inputs = np.empty((count, contact + units), dtype=np.float32)
-    for n in range(count):
-        for row in range(3):
-            inputs[n, row] = twist[row, n]
-        for row in range(len(actions)):
-            inputs[n, 3 + row] = actions[row, n]
-        for row in range(len(history)):
-            inputs[n, past + row] = history[row, n]
-        for unit in range(units):
-            inputs[n, contact + unit] = latents[ground[n], unit]
+def input_columns(situations: Situations, actions: Floats, units: int) -> Floats:
+    """F x N, float32: the twist, the action, the history and the latent's first `units`."""
+    twist, history, latents, ground, _ = situations
+    count, row = actions.shape[1], 0
+    inputs = np.empty((3 + len(actions) + len(history) + units, count), dtype=np.float32)
+    for part in (twist, actions, history):
+        for values in part:
+            for n in range(count):
+                inputs[row, n] = values[n]
+            row += 1
+    for unit in range(units):
+        for n in range(count):
+            inputs[row + unit, n] = latents[np.uint32(ground[n]), unit]
     return inputs

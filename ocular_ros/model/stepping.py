@@ -11,7 +11,7 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.model.predictor import UNWIDENED, Predictor, Step
+from ocular_ros.model.predictor import UNWIDENED, Predictor, Step, Tables, predict
 from ocular_ros.model.situations import Situations
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, LATEST_SHARE, SLOPE, STEP_CHANGE
 
@@ -68,17 +68,37 @@ def advance(
     dynamics = predictor.dynamics
     if dynamics.headingless:
         actions = into_body(states, actions)
-    step = predictor.step(Situations(states[4:PLANAR], states[PLANAR:], *ground), actions, widening)
-    unpublished = step.correction.unpublished
-    after = _move(
-        states, step.mean, dynamics.planar_index, step.leaf, unpublished, dynamics.dt,
-        dynamics.headingless,
+    departure = predictor.departure(states[4:PLANAR], actions)
+    after, step = _advance(
+        predictor.tables, states, actions, *ground, widening, departure, dynamics.planar_index,
+        dynamics.dt, dynamics.headingless,
     )  # fmt: skip
     if heading and dynamics.headingless:
         _turn_base(after, heading(after))
     if len(states) > PLANAR:
-        _remember(states, after, actions, step.leaf, unpublished)
+        _remember(states, after, actions, step.leaf, step.unpublished)
     return after, step
+
+
+@compiled
+def _advance(
+    tables: Tables,
+    states: Floats,
+    actions: Floats,
+    latents: Floats,
+    ground: Ints,
+    status: Ints,
+    widening: Floats,
+    departure: Floats,
+    planar_index: Ints,
+    dt: float,
+    headingless: bool,
+) -> tuple[Floats, Step]:
+    situations = Situations(states[4:PLANAR], states[PLANAR:], latents, ground, status)
+    step = predict(tables, situations, actions, widening, departure)
+    return _move(
+        states, step.mean, planar_index, step.leaf, step.unpublished, dt, headingless
+    ), step
 
 
 @compiled
@@ -96,7 +116,7 @@ def _move(
     after, change = np.empty_like(states), np.empty((6, count))
     for axis in range(3):
         for n in range(count):
-            learned = unpublished[n, axis] if len(unpublished) and leaves[n] >= 0 else 0.0
+            learned = unpublished[axis, n] if len(unpublished) and leaves[n] >= 0 else 0.0
             change[3 + axis, n] = 0.0 if headingless else states[4 + axis, n] + learned
     for row in (3, 4, 5, 0, 1, 2):
         for i in range(len(planar_index)):
@@ -144,7 +164,7 @@ def _remember(
         for n in range(count):
             change = new[STEP_CHANGE + axis, n] = after[4 + axis, n] - before[4 + axis, n]
             learned = len(unpublished) > 0 and leaves[n] >= 0
-            latest = unpublished[n, 3 + axis] if learned else LATEST_SHARE * change
+            latest = unpublished[3 + axis, n] if learned else LATEST_SHARE * change
             new[LATEST_CHANGE + axis, n] = latest
     for row in range(COMMANDS, len(new)):
         for n in range(count):

@@ -82,7 +82,7 @@ class Windows(NamedTuple):
             heading=lambda states: into_body(states, turned),
         )
         terrain = np.where(self.steps, self.terrain, step.threshold % TERRAINS)
-        steps, drift = self.steps + 1, self.drift + predictor.drift(step)
+        steps, drift = self.steps + 1, self.drift + step.drift
         error = position_errors(states, after) / np.sqrt(drift / steps)[:, None]
         return Windows(states, self.start, steps, terrain, drift), error, step.leaf >= 0
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ocular_ros.arrays import Floats, Ints
-from ocular_ros.motion.network import INPUT, OUTPUTS, UNPUBLISHED, MotionNetwork
-from ocular_ros.training import reproducibly, to_onnx
+from ocular_ros.motion.network import LOG_SCALE_RANGE, UNPUBLISHED, MotionNetwork
+from ocular_ros.training import reproducibly
 
 FOLDS = 3
 _HIDDEN = (40, 40, 40)
@@ -24,7 +24,6 @@ _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 70, 300, 3500
 _LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.1
 _TAIL_DEGREES = 8.0
 """Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
-_LOG_SCALE_RANGE = 5.0
 _RIDGE_ROWS = 0.1
 _SMALLEST_SHARE = 1e-6
 """Of the nominal variance: no direction collapses, even where odometry repeats itself exactly."""
@@ -95,12 +94,10 @@ def train_network(
         _train(networks, x, y, _tensor(known), allowed)
         with torch.no_grad():
             white, log_precision = networks.whiten(x[None, :count], y[None, :count])
-        exported = _Exported(networks, centre, basis, linear, root)
-        onnx_model = to_onnx(exported, _tensor(inputs[:1]), INPUT, OUTPUTS)
     own = (fold + 1, np.arange(count))
     log_root = np.log(np.diag(root)[:states]).sum()
     return Trained(
-        MotionNetwork(onnx_model),
+        _exported(networks, centre, basis, linear, root),
         white.double().numpy()[own][:, :states],
         log_root - log_precision.double().numpy()[own][:, :states].sum(axis=1),
     )
@@ -126,7 +123,7 @@ class _Networks(nn.Module):
     def heads(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, the log of the whitener's diagonal, and the entries below it."""
         mean, log_diagonal, below = output.tensor_split([self.targets, 2 * self.targets], dim=-1)
-        return mean, log_diagonal.clamp(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE), below
+        return mean, log_diagonal.clamp(-LOG_SCALE_RANGE, LOG_SCALE_RANGE), below
 
     def whiten(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each network's whitened errors on its own batch, and their log precisions."""
@@ -165,47 +162,26 @@ def _train(
         schedule.step()
 
 
-class _Exported(nn.Module):
+def _exported(
+    networks: _Networks, centre: Floats, basis: Floats, linear: Floats, root: Floats
+) -> MotionNetwork:
     """The first network, unmirrored, with the scaling of its inputs and outputs folded in."""
-
-    def __init__(
-        self, networks: _Networks, centre: Floats, basis: Floats, linear: Floats, root: Floats
-    ) -> None:
-        super().__init__()
-        states = self.states = networks.states
-        layers = [(w[0].detach().double().numpy(), b[0, 0].detach().double().numpy())
-                  for w, b in networks.layers]  # fmt: skip
-        layers[0] = basis @ layers[0][0][:-1], layers[0][1]
-        self.centre = _tensor(centre)
-        self.hidden = nn.Sequential(
-            *(part for layer in layers[:-1] for part in (_layer(*layer), nn.SiLU()))
-        )
-        cuts = [networks.targets, networks.targets + states, 2 * networks.targets]
-        mean, diagonal, _, below = np.split(np.vstack(layers[-1]), cuts, axis=1)
-        self.linear = _layer(basis @ linear[:-2], linear[-1])
-        self.mean = _layer((mean @ root.T)[:-1], (mean @ root.T)[-1])
-        self.log_diagonal = _layer(diagonal[:-1], diagonal[-1])
-        # Entry (i, j) of the network's whitener adds row j of the inverse root to row i.
-        placed = np.einsum("ia,jb->ijab", np.eye(states), np.linalg.inv(root[:states, :states]))
-        placed = placed.reshape(states, states, -1)
-        self.diagonal = _tensor(placed[range(states), range(states)])
-        below = below @ placed[networks.row.numpy(), networks.column.numpy()]
-        self.below = _layer(below[:-1], below[-1])
-
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        inputs = inputs - self.centre
-        hidden = self.hidden(inputs)
-        mean = self.linear(inputs) + self.mean(hidden)
-        diagonal = self.log_diagonal(hidden).clamp(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE).exp()
-        whitener = diagonal @ self.diagonal + self.below(hidden)
-        states = self.states
-        return mean[:, :states], mean[:, states:], whitener.reshape(-1, states, states)
-
-
-def _layer(weight: Floats, bias: Floats) -> nn.Linear:
-    layer = nn.Linear(*weight.shape)
-    layer.weight.data, layer.bias.data = _tensor(weight.T), _tensor(bias)
-    return layer
+    states, targets = networks.states, networks.targets
+    first, *hidden, last = (
+        torch.cat([weight[0], bias[0]]).detach().double().numpy().T
+        for weight, bias in networks.layers
+    )
+    whitener = np.diag(targets + np.arange(states))
+    whitener[np.tril_indices(states, -1)] = np.arange(2 * targets, len(last))
+    arrays = (
+        centre,
+        np.c_[first[:, :-2] @ basis.T, first[:, -1]],
+        hidden,
+        np.vstack([root @ last[:targets], last[whitener[np.tril_indices(states)]]]),
+        np.c_[(basis @ linear[:-2]).T, linear[-1]],
+        root[:states, :states],
+    )
+    return MotionNetwork(*(np.ascontiguousarray(each, dtype=np.float32) for each in arrays))
 
 
 def _tensor(values: Floats) -> Tensor:

@@ -31,7 +31,7 @@ class Radii:
         """The longest half-axes (H x N, m) of N rollouts; `tube_widening` is `Widening.tube`."""
         model, first = self._model, steps[0]
         if model.tube_thresholds2.size:
-            drift = np.array([model.predictor.drift(step) for step in steps])
+            drift = np.array([step.drift for step in steps])
             thresholds2 = extended(model.tube_thresholds2, len(steps))
             radius = _tube_radii(drift, first.threshold % TERRAINS, thresholds2, tube_widening)
         else:
