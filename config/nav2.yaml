@@ -1,39 +1,25 @@
-# Add these to a stock Nav2 parameter file. Start each info server as a node of that name
-# (package nav2_map_server, executable costmap_filter_info_server) under a lifecycle manager.
-# Keep either filter alone if you want only slowing or only steering.
+# Merge these into your Nav2 parameter file; docs/nav2.md explains each step.
 
-# Slow down: the speed limit is (100 - grade) percent.
-ocular_speed_info:
+# Puts the guard behind the collision monitor. The robot then moves only while the guard runs.
+collision_monitor:
   ros__parameters:
-    type: 1
-    filter_info_topic: /ocular_speed_info
-    mask_topic: /ocular/uncertainty
-    base: 100.0
-    multiplier: -1.0
+    cmd_vel_out_topic: cmd_vel_in
 
-# Steer around: the grade becomes a cost, which is never lethal.
-ocular_keepout_info:
+# The rest is optional: it makes paths prefer ground on which the robot stops sooner.
+# Run nav2_map_server's costmap_filter_info_server under this name, with a lifecycle manager.
+ocular_ground_info:
   ros__parameters:
     type: 0
-    filter_info_topic: /ocular_keepout_info
+    filter_info_topic: /ocular_ground_info
     mask_topic: /ocular/uncertainty
     base: 0.0
     multiplier: 1.0
 
-controller_server:
-  ros__parameters:
-    speed_limit_topic: /speed_limit
-
-local_costmap:
-  local_costmap:
+# Append ocular_ground to this costmap's own `filters`. A list here would replace yours.
+global_costmap:
+  global_costmap:
     ros__parameters:
-      filters: [ocular_speed, ocular_keepout]
-      ocular_speed:
-        plugin: nav2_costmap_2d::SpeedFilter
-        enabled: true
-        filter_info_topic: /ocular_speed_info
-        speed_limit_topic: /speed_limit
-      ocular_keepout:
+      ocular_ground:
         plugin: nav2_costmap_2d::KeepoutFilter
         enabled: true
-        filter_info_topic: /ocular_keepout_info
+        filter_info_topic: /ocular_ground_info

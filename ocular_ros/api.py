@@ -5,6 +5,7 @@ from ocular_ros.installed import model_folder
 from ocular_ros.messages.gaussians import widening_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.model import model_from
+from ocular_ros.messages.motion import odometry_from
 from ocular_ros.model.evaluation import Evaluation, evaluate
 from ocular_ros.model.fit import Calibration
 from ocular_ros.model.folder import load, save
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "model_folder",
     "model_from",
+    "odometry_from",
     "save",
     "widening_from",
     "world_named",

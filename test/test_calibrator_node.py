@@ -36,6 +36,7 @@ def test_every_output_tells_the_same_story(live, shipped):
     )
     markers = peer.listen("/ocular/markers", "visualization_msgs/msg/MarkerArray")
     answers = peer.listen("/ocular/candidate_gaussians", cdr.POINT_CLOUD)
+    tubes = peer.listen("/ocular/candidate_tubes", cdr.POINT_CLOUD)
     peer.offer({"/ocular/candidates": cdr.POINT_CLOUD})
     live.connect()
     rows, moment = live.play(slice(60)), scene.moments()[59]
@@ -54,6 +55,14 @@ def test_every_output_tells_the_same_story(live, shipped):
     assert cdr.stamp_of(answers[0]) == 77
     assert table_from(answers[0])[0] == row[0]
     assert table_from(answers[0])["status"].tolist() == [0, 0, Status.NOVEL_INPUT]
+
+    peer.publishers["/ocular/candidates"].publish(
+        encode_table(79, "", ("step", "action_0", "action_1"), np.c_[[0, 1, 0], requests])
+    )
+    peer.until(lambda: tubes)
+    assert (cdr.stamp_of(tubes[0]), tubes[0].header.frame_id) == (79, "odom")
+    assert table_from(tubes[0])["status"].tolist() == [0, 0, Status.NOVEL_INPUT]
+    assert table_from(tubes[0])["x"][0] == pytest.approx(states[-1].pose.pose.position.x)
 
     state, turn = states[-1], np.array([[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]])
     at, mean = state.pose.pose.position, columns_of(row, "mean_")[0]

@@ -16,8 +16,9 @@ from ocular_ros.bags.reader import Bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.camera import build_camera_info, intrinsics_from, label_table_from
+from ocular_ros.messages.candidates import candidates_from
 from ocular_ros.messages.feed import Feed
-from ocular_ros.messages.gaussians import candidates_from, encode_table
+from ocular_ros.messages.gaussians import encode_table
 from ocular_ros.messages.images import COLOUR_ORDERS, DEPTH_TYPES, ID_TYPES, depth_from, mask_from
 from ocular_ros.messages.motion import build_odometry, frames_of, odometry_from
 from ocular_ros.readings import Intrinsics, Odometry
@@ -113,7 +114,7 @@ def test_tables_round_trip(rows):
     names = tuple(f"action_{i}" for i in range(rows.shape[1]))
     cloud = cdr.decode(encode_table(1_500_000_007, "base", names, rows), cdr.POINT_CLOUD)
     assert cdr.stamp_of(cloud) == 1_500_000_007
-    np.testing.assert_array_equal(candidates_from(cloud, rows.shape[1]), rows)
+    np.testing.assert_array_equal(candidates_from(cloud, rows.shape[1]).actions, rows)
 
 
 @given(
@@ -141,7 +142,7 @@ def test_an_arbitrary_cloud_layout_is_refused_or_read_in_bounds(
         True,
     )
     with contextlib.suppress(OcularError):
-        assert candidates_from(cloud, 1).tolist() == [[0]] * (height * width)
+        assert candidates_from(cloud, 1).actions.tolist() == [[0]] * (height * width)
 
 
 @given(

@@ -12,6 +12,7 @@ import typer
 from ruamel.yaml import YAML
 
 from ocular_ros.cli import app
+from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS, PLANNER_OUTPUTS
 from ocular_ros.settings.file import flatten, load_settings
@@ -96,7 +97,10 @@ def test_the_array_example_restores_coverage():
 
 
 def test_the_pytorch_mppi_example_arrives():
-    assert float(_run("examples/with_pytorch_mppi.py").split()[0]) < 0.6
+    options = ("--params-file", ROOT / "config/simulator.yaml", "-p", f"model:={model_folder('')}")
+    lockstep = ("-p", "simulator.lockstep:=true", "-p", "simulator.speed:=4.0")
+    with node_process("calibrator", *options), node_process("simulator", *options, *lockstep):
+        assert float(_run("examples/with_pytorch_mppi.py").split()[0]) <= 0.5
 
 
 def test_rviz_and_nav2_settings_name_our_topics():
@@ -108,3 +112,5 @@ def test_rviz_and_nav2_settings_name_our_topics():
     assert {each["Topic"]["Value"] for each in displays if "Topic" in each} - ours == {"/odom"}
     nav2 = dict(flatten(YAML(typ="safe").load(ROOT / "config/nav2.yaml")))
     assert {value for name, value in nav2.items() if name.endswith("mask_topic")} < ours
+    # Merged into a user's file, it must replace no list of theirs and cancel no speed zone.
+    assert not [name for name in nav2 if name.endswith(("filters", "plugins", "speed_limit_topic"))]

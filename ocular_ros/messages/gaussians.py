@@ -14,7 +14,7 @@ from ocular_ros.messages.motion import build_odometry
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import TERRAINS
 from ocular_ros.model.tracking import Widening
-from ocular_ros.readings import LARGEST_VALUE, Odometry
+from ocular_ros.readings import Odometry
 
 MAX_CANDIDATES = 50_000
 UNMODELLED_VARIANCE = 1e6
@@ -132,21 +132,6 @@ def columns_of(table: Array, prefix: str) -> Floats:
     """The columns whose names start with `prefix`, in their order, as N x k."""
     names = [name for name in table.dtype.names or () if name.startswith(prefix)]
     return np.ascontiguousarray(structured_to_unstructured(table[names], dtype=np.float64))
-
-
-def candidates_from(cloud: Any, width: int) -> Floats:
-    """The actions (N x `width`) in a request's `action_i` columns.
-
-    Raises:
-        OcularError: A column is missing or a value is not finite.
-    """
-    table, names = table_from(cloud), [f"action_{i}" for i in range(width)]
-    if missing := [name for name in names if name not in (table.dtype.names or ())]:
-        raise OcularError(f"PointCloud2.fields lacks {', '.join(missing)}")
-    actions = np.stack([table[name].astype(float) for name in names], axis=1)
-    if not np.all(np.abs(actions) < LARGEST_VALUE):
-        raise OcularError("an action in PointCloud2.data is not finite")
-    return actions
 
 
 def encode_next_state(

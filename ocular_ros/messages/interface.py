@@ -16,7 +16,11 @@ class Topic(NamedTuple):
 
 
 CALIBRATOR_REQUESTS = {
-    "~/candidates": Topic(POINT_CLOUD, "What-if queries: rows of `action_0`, `action_1`, ..."),
+    "~/candidates": Topic(
+        POINT_CLOUD,
+        "[What-if queries](other-planners.md): rows of `action_0`, `action_1`, ..., with a column "
+        "`step` for sequences.",
+    ),
 }
 CALIBRATOR_OUTPUTS = {
     "~/next_state": Topic(
@@ -26,6 +30,7 @@ CALIBRATOR_OUTPUTS = {
     ),
     "~/gaussians": Topic(POINT_CLOUD, "The same tick whole, as one row, under the same stamp."),
     "~/candidate_gaussians": Topic(POINT_CLOUD, "A row for each candidate, under its stamp."),
+    "~/candidate_tubes": Topic(POINT_CLOUD, "A row for each step of a sequence, under its stamp."),
     "~/model": Topic(
         BYTES,
         "The running model at its alpha, sent before the first row that bears its `model_id`: "

@@ -9,7 +9,6 @@ from ocular_ros.errors import OcularError
 from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
-from ocular_ros.messages.gaussians import candidates_from
 from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
 from ocular_ros.model.folder import load
 from ocular_ros.model.model import Model
@@ -18,6 +17,7 @@ from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.lifecycle import refuse_invalid_transitions
 from ocular_ros.nodes.outputs import Outputs
 from ocular_ros.nodes.parameters import Parameters
+from ocular_ros.nodes.requests import Requests
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.nodes.warm_up import warm_up
@@ -101,10 +101,11 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         stream, before = self._feed.stream, self._feed.stream.faults.kinds
         self._expire_odometry()
         masks = [each for each in messages if each.name == "semantic_segmentation"]
+        requests = []
         for message in messages:
             try:
                 if message.name in CALIBRATOR_REQUESTS:
-                    self._answer(message)
+                    requests.append(message)
                 elif message.name == "semantic_segmentation" and message is not masks[-1]:
                     stream.dropped["frame overtaken by a newer one"] += 1
                 else:
@@ -116,6 +117,8 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
             self._outputs.publish_grids(stream.odometry.stamp, self._calibrator.tracking.widening)
         if stream.faults.kinds & ~before:
             self._report()
+        if requests:
+            self._requests.answer(requests)
 
     def _expire_odometry(self) -> None:
         """Odometry is fresh only while its stamp advances."""
@@ -156,6 +159,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
             name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()
         }
         self._health = Health(calibrator, self._feed, inputs)
+        self._requests = Requests(calibrator, self._outputs)
         self._inputs = Subscriptions(self, inputs, self._on_messages)
         self.get_logger().info(
             f"active: {calibrator.model.method}, {len(calibrator.model.leaves)} leaves"
@@ -186,17 +190,3 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
     def _on_prediction(self, prediction: Prediction) -> None:
         self._outputs.publish_tick(prediction)
         self._health.statuses[int(prediction.gaussians.status[0])] += 1
-
-    def _answer(self, request: Received) -> None:
-        stream, problem = self._feed.stream, None
-        try:
-            cloud = cdr.decode(request.raw, request.typename)
-            stamp, actions = (
-                cdr.stamp_of(cloud),
-                candidates_from(cloud, len(stream.dynamics.action)),
-            )
-            if prediction := self._calibrator.what_if(actions):
-                self._outputs.publish_candidates(prediction, stamp)
-        except OcularError as error:
-            problem = f"~/candidates: {error}"
-        stream.faults.report("candidates", problem, certain=True)

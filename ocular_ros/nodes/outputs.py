@@ -3,6 +3,7 @@
 import numpy as np
 from rclpy.node import Node
 
+from ocular_ros.arrays import Floats
 from ocular_ros.calibrator import Prediction
 from ocular_ros.ellipses import ellipse
 from ocular_ros.messages.feed import Feed
@@ -22,6 +23,7 @@ from ocular_ros.model.tracking import Widening
 from ocular_ros.nodes.diagnostics import ERROR, OK, Report
 from ocular_ros.nodes.endpoints import create_publishers
 from ocular_ros.nodes.markers import GREEN, GREY, ORANGE, outline_markers
+from ocular_ros.planning.sequences import TUBE_FIELDS
 from ocular_ros.readings import SECOND
 
 _TERRAIN_PERIOD = SECOND // 12
@@ -88,6 +90,11 @@ class Outputs:
     def publish_candidates(self, prediction: Prediction, stamp: int) -> None:
         """Answer the request that bore `stamp`."""
         self._candidates.publish(self._table(prediction, stamp))
+
+    def publish_tubes(self, rows: Floats, stamp: int) -> None:
+        """Answer the request for sequences that bore `stamp`."""
+        table = encode_table(stamp, self._feed.frame_ids["odom"], TUBE_FIELDS, rows)
+        self._publishers["~/candidate_tubes"].publish(table)
 
     def publish_grids(self, stamp: int, widening: Widening) -> None:
         """Publish what is due at the stream's time: the terrain map, its widening, its grades."""

@@ -9,6 +9,7 @@ from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
 from ocular_ros.messages.model import encode_model
 from ocular_ros.model.model import Model
 from ocular_ros.nodes.endpoints import require_message
+from ocular_ros.planning.sequences import SequenceTubes
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.mount import mount_matrix
@@ -29,7 +30,8 @@ def warm_up(model: Model, settings: Settings) -> None:
         encode_next_state(prediction, model, 0, ("odom", "base_link"))
         gaussian_rows(prediction, model)
 
-    stream = Calibrator(model, settings, serialise).stream
+    calibrator = Calibrator(model, settings, serialise)
+    stream = calibrator.stream
     stream.add_odometry(Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
     if model.settings.terrain.has_camera:
         stream.mapper.set_intrinsics(Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0))
@@ -38,4 +40,7 @@ def warm_up(model: Model, settings: Settings) -> None:
         stream.add_depth(DepthImage(0, np.ones((8, 8), dtype=np.float32)))
         stream.add_mask(MaskImage(0, np.zeros((8, 8), dtype=np.int32)))
         compile_decoders()
-    stream.add_command(np.zeros(len(model.dynamics.action)))
+    actions = np.zeros((2, len(model.dynamics.action)))
+    stream.add_command(actions[0])
+    if model.dynamics.state[:2] == ("x", "y"):
+        SequenceTubes(calibrator).rows(actions, np.arange(2))
