@@ -41,14 +41,14 @@ def test_the_default_method_covers_another_run(folder):
     ).out
     assert "No terrain or bag is clearly below it" in out
     assert np.mean(np.load("p.npz")["status"] == 0) > 0.95
-    model = load(folder / "model")
+    model = api.load(folder / "model")
     data = extract(folder / "unseen", model.settings).transitions
     assert 0.88 < api.evaluate(model, data).coverage < 0.96
     assert model.tube_thresholds2.shape[1] >= 15
 
 
 def test_arrays_need_no_footprints(folder, shipped):
-    model = load(folder / "model")
+    model = api.load(folder / "model")
     run = extract(folder / "unseen", model.settings).transitions
     data = api.Transitions.from_arrays(run.twist, run.action, None, run.outcome)
     refitted = api.fit(data, model.settings, "ocular-affine")
@@ -61,7 +61,7 @@ def test_arrays_need_no_footprints(folder, shipped):
 
 
 def test_what_needs_a_camera_is_refused(folder, shipped):
-    model = load(folder / "model")
+    model = api.load(folder / "model")
     with pytest.raises(api.OcularError, match="obstacles only through the camera"):
         api.Pilot(model, Settings())
     for stored, source in ((model, "masks"), (shipped, "none")):

@@ -99,7 +99,9 @@ def test_xi_compounds_as_in_the_paper_but_shrinks_only_on_request(
     covariance = np.zeros((4, 4))
     for _ in range(8):
         covariance = used * (dynamics.A @ covariance @ dynamics.A.T + dynamics.Q)
-    np.testing.assert_allclose(radius[7:] ** 2, model.regions.radius2 * covariance[0, 0])
+    assert radius[7] ** 2 == pytest.approx(model.regions.radius2 * covariance[0, 0])
+    # Older noise is no longer multiplied, but a wrong velocity goes on moving the robot.
+    assert 1.5 < radius[24] / radius[12] < 3.5
 
 
 def test_every_step_of_a_rollout_is_checked_against_the_calibrated_range(shipped):

@@ -30,8 +30,10 @@ from ocular_ros.nodes.markers import GREEN, outline_markers
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
-from ocular_ros.planning.pilot import Decision, Pilot, warm_up
-from ocular_ros.planning.supervisor import LONGEST_STOP, CalibratorState
+from ocular_ros.planning.driver import Decision
+from ocular_ros.planning.pilot import Pilot, warm_up
+from ocular_ros.planning.rollouts import LONGEST_STOP
+from ocular_ros.planning.supervisor import CalibratorState
 from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status

@@ -9,7 +9,7 @@ from ocular_ros.compiled import compiled
 from ocular_ros.terrain.classes import UNKNOWN
 from ocular_ros.terrain.map import Grid
 
-_FACING = math.cos(math.radians(30))
+FACING = math.cos(math.radians(30))
 """A camera sees at least this far to each side of its axis."""
 _SHOULDER = math.radians(40)
 
@@ -71,10 +71,10 @@ def blind_distance(
             length, commanded = math.sqrt(dx * dx + dy * dy), speed_commands[step, n] * dt
             camera_x, camera_y = headings[step, 0, n], headings[step, 1, n]
             blind = length - drift * dt
-            if blind <= 0 or dx * camera_x + dy * camera_y >= _FACING * length:
+            if blind <= 0 or dx * camera_x + dy * camera_y >= FACING * length:
                 dx, dy = commanded * before[2, n], commanded * before[3, n]
                 blind = length = abs(commanded)
-                if dx * camera_x + dy * camera_y >= _FACING * length:
+                if dx * camera_x + dy * camera_y >= FACING * length:
                     continue
             centre = complex(x - x0, y - y0) * per_metre
             ahead = complex(dx, dy) * (radius * per_metre / length)

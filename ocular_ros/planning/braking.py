@@ -6,6 +6,8 @@ from collections import deque
 import numpy as np
 
 from ocular_ros.arrays import Floats
+from ocular_ros.model.model import Model
+from ocular_ros.model.stepping import Heading, into_odom
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings import Settings
@@ -19,23 +21,25 @@ _LONGEST_REPLAY = 5.0
 
 
 class Brakes:
-    """Both methods leave `rollouts` updated to the state that they were given."""
+    """Knows the robot by its twist alone, since the history may be in doubt."""
 
-    def __init__(self, rollouts: CalibratedRollouts, limits: Floats, settings: Settings) -> None:
+    def __init__(
+        self, model: Model, limits: Floats, settings: Settings, heading: Heading | None
+    ) -> None:
         """`limits` (2 x m) are the lowest and highest command."""
-        self._rollouts, self._limits = rollouts, limits
-        self.dynamics = rollouts.model.dynamics
+        self._rollouts, self._limits = CalibratedRollouts(model, heading=heading), limits
+        self.dynamics = model.dynamics
         self._rest_speed = settings.planner.rest_speed
         self._last_seen: Floats = np.full(2, math.inf)
         self._no_map = Grid(np.zeros((8, 8), np.uint8), (0.0, 0.0), settings.map.resolution)
 
-    def command(self, state: Odometry, grid: Grid | None) -> Floats:
+    def command(self, state: Odometry) -> Floats:
         """A velocity of zero, or an acceleration against the velocity; zero at rest."""
         if math.hypot(*state.twist[:2]) < self._rest_speed / 2:
             return np.zeros(len(self.dynamics.action))
-        self._rollouts.update(grid or self._no_map, state)
-        action = self._rollouts.braking_action(self._limits[1].min())
-        return np.asarray(np.clip(np.nan_to_num(self._rollouts.to_body(action)), *self._limits))
+        in_body_frame = np.array([[0, 0, 1, 0, *state.twist]], dtype=float).T.copy()
+        action = self._rollouts.braking_action(self._limits[1].min(), in_body_frame)
+        return np.asarray(np.clip(np.nan_to_num(action), *self._limits))
 
     def advance(
         self, state: Odometry, grid: Grid | None, command: Floats, seconds: float
@@ -48,8 +52,8 @@ class Brakes:
         for done in range(math.ceil(steps - 1e-6)):
             action = command
             if self.dynamics.headingless:  # Its rollouts take actions in `odom`.
-                turned = complex(*command) * complex(*row[0, 2:4])
-                action = np.array([turned.real, turned.imag])
+                pose = np.array([[0, 0, math.atan2(row[0, 3], row[0, 2])]])
+                action = into_odom(pose, command[None])[:, 0]
             row = row + min(steps - done, 1) * (self._step(row, action[None]) - row)
         x, y, cos, sin, vx, vy, wz = row[0].tolist()
         return Odometry.planar(state.stamp, (x, y, math.atan2(sin, cos)), (vx, vy, wz))

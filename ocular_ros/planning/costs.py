@@ -12,18 +12,21 @@ from ocular_ros.planning.blind import blind_distance, camera_headings
 from ocular_ros.planning.fields import Field, value_at, values_at
 from ocular_ros.planning.rollouts import Rollouts
 from ocular_ros.settings import Settings
-from ocular_ros.settings.planner import PlannerSettings
 from ocular_ros.terrain.map import Grid
 
 _AIM = 0.7
 """Rollouts must pass a subgoal this much closer than the robot has to, to allow for noise."""
-_OPEN_LOOP_SECONDS = 1.5
+_OPEN_LOOP_SECONDS = 0.5
 """The tube is for actions that are never corrected, but by then the robot has planned again."""
+_CREEP_SECONDS = 1.0
+"""Farther ahead than this, ground that is unseen now will have been seen in time."""
+OFF_THE_LINE = 0.5
+"""Metres. A robot that has strayed farther takes a new line."""
+_LINE_WEIGHT, _LINE_ENDS = 2.0, 2.0
 _LOOK_AHEAD = 0.3
 _METRES_PER_RADIAN = 3.0
 """More than a car's turning radius, so that driving round pays although it first leads away."""
 _LONGEST_REVERSE = 3.0
-_SLOWEST_SHARE = 0.25
 
 
 class Scene(NamedTuple):
@@ -35,6 +38,8 @@ class Scene(NamedTuple):
     """The same as `to_goal` on the last leg."""
     goal: tuple[float, float]
     is_last_leg: bool
+    line_from: tuple[float, float]
+    """Where the straight line to the goal that is being held starts; NaN if it is blocked."""
     grid: Grid
 
 
@@ -49,8 +54,6 @@ class Batch(NamedTuple):
     start: Floats
     """7 x 1, laid out as a state of `rollouts`."""
     scene: Scene
-    speed_limits: Floats
-    """For each leaf, and last for the fallback (m/s)."""
     steers: bool
     """Whether the action is a forward speed and a turn rate, rather than an acceleration."""
     dt: float
@@ -74,25 +77,21 @@ def default_costs(settings: Settings) -> list[Cost]:
         rollouts, clearance = batch.rollouts, batch.scene.clearance
         # A robot that is already too close may move, as long as it gets no closer.
         contact = min(planner.robot_radius, value_at(clearance, *batch.start[:2, 0]) - 0.02)
-        return _collision(
-            rollouts.states,
-            rollouts.radius[: math.ceil(_OPEN_LOOP_SECONDS / batch.dt - 1e-9)],
-            clearance,
-            kept_clear,
-            contact,
-            planner.collision_weight,
-        )
+        return _collision(rollouts.states, clearance, kept_clear, contact, planner.collision_weight)
 
     def uncertainty(batch: Batch) -> Floats:
-        states, leaf = batch.rollouts.states, batch.rollouts.leaf
-        return planner.uncertainty_weight * _overspeed(states, leaf, batch.speed_limits, False)
+        rollouts = batch.rollouts
+        radius = rollouts.radius[: math.ceil(_OPEN_LOOP_SECONDS / batch.dt - 1e-9)]
+        overlap = _tube_overlap(rollouts.states, radius, batch.scene.clearance, kept_clear)
+        return planner.uncertainty_weight * overlap
 
     def smoothness(batch: Batch) -> Floats:
         return planner.smoothness_weight * _smoothness(batch.actions, batch.previous_action)
 
     def stopping(batch: Batch) -> Floats:
-        states, leaf = batch.rollouts.states, batch.rollouts.leaf
-        return planner.stopping_weight * _overspeed(states, leaf, batch.speed_limits, True)
+        soon = slice(math.ceil(_CREEP_SECONDS / batch.dt))
+        states, leaf = batch.rollouts.states[soon], batch.rollouts.leaf[soon]
+        return planner.stopping_weight * _overspeed(states, leaf, planner.creep_speed)
 
     def blindness(batch: Batch) -> Floats:
         start, states, dt = batch.start, batch.rollouts.states, batch.dt
@@ -114,17 +113,19 @@ def default_costs(settings: Settings) -> list[Cost]:
             return np.zeros(batch.actions.shape[2])
         return _facing_away(batch.start, batch.rollouts.states, batch.scene.to_goal, camera_yaw)
 
-    return [progress, collision, uncertainty, smoothness, stopping, blindness, heading]
+    def straightness(batch: Batch) -> Floats:
+        return _LINE_WEIGHT * _off_the_line(batch.rollouts.states, batch.scene)
 
-
-def speed_limits(ground_uncertainty: Floats, settings: PlannerSettings) -> Floats:
-    """For each leaf, and last for the fallback (m/s).
-
-    The robot is slower where the model may be worse. Off known ground it may only creep, so it
-    slows in time to stop within what it has seen.
-    """
-    share = np.maximum(ground_uncertainty**-settings.caution, _SLOWEST_SHARE)
-    return np.append(settings.max_speed * share, min(settings.creep_speed, settings.max_speed))
+    return [
+        progress,
+        collision,
+        uncertainty,
+        smoothness,
+        stopping,
+        blindness,
+        heading,
+        straightness,
+    ]
 
 
 def _facing_away(start: Floats, states: Floats, to_goal: Field, camera_yaw: float) -> Floats:
@@ -167,26 +168,48 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
 
 
 @compiled
+def _off_the_line(states: Floats, scene: Scene) -> Floats:
+    """Distance from the line that is being held, but not where it rounds a goal that it passes."""
+    steps, _, count = states.shape
+    cost, (goal_x, goal_y) = np.zeros(count), scene.goal
+    east, north = goal_x - scene.line_from[0], goal_y - scene.line_from[1]
+    length = math.hypot(east, north)
+    ends = -np.inf if scene.is_last_leg else _LINE_ENDS * length
+    for step in range(steps if length > 0 else 0):
+        for n in range(count):
+            x, y = goal_x - states[step, 0, n], goal_y - states[step, 1, n]
+            off = min(abs(x * north - y * east) / length, OFF_THE_LINE)
+            cost[n] += off if x * east + y * north > ends else 0.0
+    return cost
+
+
+@compiled
 def _collision(
-    states: Floats,
-    radius: Floats,
-    clearance: Field,
-    kept_clear: float,
-    contact: float,
-    weight: float,
+    states: Floats, clearance: Field, kept_clear: float, contact: float, weight: float
 ) -> Floats:
-    """How far the region plus `kept_clear` overlaps obstacles; infinite if the mean touches."""
+    """How far `kept_clear` overlaps obstacles; infinite if the robot comes within `contact`."""
     steps, _, count = states.shape
     overlap, free = np.zeros(count), np.ones(count, dtype=np.bool_)
     for step in range(steps):
-        room, region = (
-            values_at(clearance, states[step, 0], states[step, 1]),
-            radius[min(step, len(radius) - 1)],
-        )
+        room = values_at(clearance, states[step, 0], states[step, 1])
         for n in range(count):
             free[n] &= room[n] >= contact
-            overlap[n] += max(region[n] + kept_clear - room[n], 0.0)
+            overlap[n] += max(kept_clear - room[n], 0.0)
     return np.where(free, weight * overlap, np.inf)
+
+
+@compiled
+def _tube_overlap(states: Floats, radius: Floats, clearance: Field, kept_clear: float) -> Floats:
+    """What the tube adds to the overlap. Its last `radius` serves all later steps."""
+    steps, _, count = states.shape
+    overlap = np.zeros(count)
+    for step in range(steps):
+        room = values_at(clearance, states[step, 0], states[step, 1])
+        region = radius[min(step, len(radius) - 1)]
+        for n in range(count):
+            excess = region[n] - max(room[n] - kept_clear, 0.0)
+            overlap[n] += 0.0 if excess < 0 else excess  # NaN must get through.
+    return overlap
 
 
 @compiled
@@ -204,14 +227,13 @@ def _smoothness(actions: Floats, previous: Floats) -> Floats:
 
 
 @compiled
-def _overspeed(states: Floats, leaves: Ints, speed_limits: Floats, on_fallback: bool) -> Floats:
-    """Speed over each leaf's limit, on the steps that are the fallback or on the others."""
+def _overspeed(states: Floats, leaves: Ints, creep_speed: float) -> Floats:
+    """Speed over a creep, on the steps that are the fallback."""
     steps, _, count = states.shape
     cost = np.zeros(count)
     for step in range(steps):
         for n in range(count):
-            leaf = leaves[step, n]
-            if (leaf < 0) == on_fallback:
+            if leaves[step, n] < 0:
                 speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
-                cost[n] += max(speed - speed_limits[leaf], 0.0)
+                cost[n] += max(speed - creep_speed, 0.0)
     return cost

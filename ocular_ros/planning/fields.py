@@ -12,6 +12,8 @@ from ocular_ros.terrain.map import Grid
 
 _SLOWNESS_IN_OBSTACLES = 200.0
 _SWEEPS = 3
+_BERTH, _SLOWNESS_AT_THE_EDGE = 0.9, 2.0
+"""Within so many metres of an obstacle the way counts for longer: the tube needs room."""
 
 
 class Field(NamedTuple):
@@ -24,26 +26,25 @@ class Field(NamedTuple):
 
 
 def clearance_field(grid: Grid, blocked: Bools) -> Field:
-    """The distance to the nearest known obstacle, on cells twice the size of the map's."""
-    size = len(grid.codes) // 2
-    obstacles = cv2.LUT(grid.codes, blocked.astype(np.uint8) * 255)
-    free = cv2.resize(obstacles, (size, size), interpolation=cv2.INTER_AREA) == 0
-    cells = cv2.distanceTransform(free.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    resolution = 2 * grid.resolution
+    """The distance to the nearest cell whose code is `blocked`."""
+    free = cv2.LUT(grid.codes, (~blocked).view(np.uint8))
+    cells = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_5)
     # An obstacle may lie anywhere in its cell; and the transform of an empty map is near overflow.
-    metres = (np.minimum(cells, 2 * size) - np.float32(0.5)) * np.float32(resolution)
-    return Field(metres, *grid.origin, resolution)
+    metres = (np.minimum(cells, 2 * len(free)) - np.float32(0.5)) * np.float32(grid.resolution)
+    return Field(metres, *grid.origin, grid.resolution)
 
 
-def distance_to_go(clearance: Field, goal: tuple[float, float], robot_radius: float) -> Field:
-    """The length of the shortest way to `goal` that the robot fits through.
+def distance_to_go(clearance: Field, goal: tuple[float, float], kept_clear: float) -> Field:
+    """The length of the shortest way to `goal` that stays `kept_clear` (m) from obstacles.
 
     Unseen ground is taken to be free, and beyond the map the way is a straight line.
     """
     size = len(clearance.values) // 2
     resolution = 2 * clearance.resolution
     room = cv2.resize(clearance.values, (size, size), interpolation=cv2.INTER_AREA)
-    slowness = np.where(room > robot_radius, np.float32(1), np.float32(_SLOWNESS_IN_OBSTACLES))
+    nearness = (1 - (room - kept_clear) / _BERTH).clip(min=0)
+    slowness = 1 + (_SLOWNESS_AT_THE_EDGE - 1) * nearness**2
+    slowness[room <= kept_clear] = _SLOWNESS_IN_OBSTACLES
     x, y = (goal[0] - clearance.x0) / resolution - 0.5, (goal[1] - clearance.y0) / resolution - 0.5
     return Field(
         _sweep(slowness, x, y) * np.float32(resolution), clearance.x0, clearance.y0, resolution

@@ -1,4 +1,6 @@
-"""Terrain lookups along rollouts: the latent of each nearby cell, encoded as the map changes."""
+"""Terrain lookups along rollouts: each cell is encoded when a rollout first needs it."""
+
+import math
 
 import cv2
 import numpy as np
@@ -12,64 +14,44 @@ from ocular_ros.terrain.classes import UNKNOWN, obstacle_codes
 from ocular_ros.terrain.footprint import crop_footprints
 from ocular_ros.terrain.map import Grid, roll
 
-_REFRESHED_EACH_UPDATE = 128
-_URGENCY_OF_AGE = 0.1
+_WIDEST_GAP = 0.4
+"""Metres. Rows of pixels meet distant ground about this far apart, and what is between is seen."""
+_SAME_HEADING = math.cos(math.radians(30))
 _UNKNOWN_GROUND, _NOVEL_INPUT = int(Status.UNKNOWN_GROUND), int(Status.NOVEL_INPUT)
-_CLASS_CHANGED = np.float32(1e9)
+_OWN_CODE_WEIGHT = 1000.0
 
 
 class GroundCache:
-    """A cache over a grid of cells twice the size of the terrain map's.
+    """A cache over cells twice the size of the terrain map's.
 
-    A cell is encoded at once when its own class changes. Of the others, each update takes those
-    whose surroundings changed most, nearest first, so a tick costs the same wherever it is.
+    A cell is encoded again when its surroundings change, or when it is crossed in another
+    direction. Between two updates it keeps the direction of the first rollout that crossed it.
     """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._blocked = obstacle_codes(model.settings.classes)
         self._has_camera = model.settings.terrain.has_camera
+        self._given = self.grid = Grid(np.zeros((0, 0), np.uint8), (0.0, 0.0), 1.0)
+        """The coarser map, with its narrow gaps filled. It is a new object whenever it changes."""
+        self._updates = 0
         self._allocate(0)
 
     def _allocate(self, size: int) -> None:
-        self.origin, self.resolution = (0.0, 0.0), 2 * self.model.settings.map.resolution
         self.latents = np.zeros((size * size + 1, self.model.latent_units), dtype=np.float32)
         """The latent of each cell, row by row, and last that of the start."""
-        self.status = np.full((size, size), _UNKNOWN_GROUND, dtype=np.uint8)
-        """0, or the fallback that the ground at each cell calls for."""
-        self._encoded_class = np.zeros((size, size), dtype=np.uint8)
-        self._encoded_sum = np.zeros((size, size), dtype=np.float32)
-        self._age = np.zeros((size, size), dtype=np.float32)
+        self.status = np.zeros((size, size), dtype=np.uint8)
+        """0, or the fallback that the ground at each encoded cell calls for."""
+        self._encoded = np.zeros((size, size, 4), dtype=np.float32)
+        """The signature, cosine and sine that each was encoded with, and the update of its use."""
 
-    def update(self, grid: Grid, route: Floats) -> None:
-        """Follow `grid`. A cell is encoded facing as the nearest pose of `route` (N x 3) does."""
-        if not self._has_camera:
-            return
-        codes = np.ascontiguousarray(grid.codes[1::2, 1::2])
-        self._follow(grid, len(codes))
-        footprint = self.model.settings.footprint
-        window = (round(footprint.cells * footprint.spacing / self.resolution) | 1,) * 2
-        sums: Array = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
-        here = (route[0, :2] - self.origin) / self.resolution
-        cells, urgency = _candidates(
-            codes, sums, self._blocked, self._encoded_class, self._encoded_sum, self._age,
-            self.status, here[0], here[1],
-        )  # fmt: skip
-        count = np.count_nonzero(urgency == _CLASS_CHANGED) + _REFRESHED_EACH_UPDATE
-        if count < len(cells):
-            cells = cells[np.argpartition(urgency, -count)[-count:]]
-        if not len(cells):
-            return
-        poses = _facing_route(cells, len(codes), *self.origin, self.resolution, route)
-        described = self._describe(grid, poses)
-        self.latents[cells] = described.latents
-        self.status.flat[cells] = described.status
-        self._encoded_class.flat[cells] = codes.flat[cells]
-        self._encoded_sum.flat[cells] = sums.flat[cells]
-        self._age.flat[cells] = 0
-
-    def stand_at(self, grid: Grid, pose: Floats) -> None:
-        """Encode the ground exactly at the `pose` (1 x 3) that rollouts start from."""
+    def update(self, grid: Grid, pose: Floats) -> None:
+        """Follow `grid`, and encode the ground exactly at the `pose` (1 x 3) of the start."""
+        self._updates = self._updates % 2**20 + 1  # It is stored in float32.
+        if self._has_camera and (
+            grid[1:] != self._given[1:] or not np.array_equal(grid.codes, self._given.codes)
+        ):
+            self._follow(grid)
         (self.latents[-1],), (self._status_at_start,) = self._describe(grid, pose)
 
     def at_start(self, count: int) -> tuple[Floats, Ints, Ints]:
@@ -81,90 +63,109 @@ class GroundCache:
         """The latents, the row of them under each column of `states`, and its status."""
         if not self._has_camera:
             return self.at_start(states.shape[1])
-        return self.latents, *_cells_under(states, self.status, *self.origin, self.resolution)
+        arguments = (
+            states, self.grid.codes, *self.grid.origin, self.grid.resolution, self._blocked,
+            self._signatures, self._encoded, self.status, self._updates,
+        )  # fmt: skip
+        cells, status, stale, poses = _cells_under(*arguments)
+        if len(stale):
+            self.latents[stale], self.status.flat[stale] = self._describe(self.grid, poses)
+            status = _cells_under(*arguments)[1]
+        return self.latents, cells, status
 
     def _describe(self, grid: Grid, poses: Floats) -> Ground:
         return self.model.describe(
             crop_footprints(grid, poses, self.model.settings.footprint), poses
         )
 
-    def _follow(self, grid: Grid, size: int) -> None:
+    def _follow(self, grid: Grid) -> None:
+        self._given, resolution = grid._replace(codes=grid.codes.copy()), 2 * grid.resolution
+        codes = _halved(self._given.codes, self._blocked)
+        reach, size = math.ceil(_WIDEST_GAP / 2 / resolution - 1e-6), len(codes)
+        square = np.ones((2 * reach + 1,) * 2, np.uint8)
+        seen: Array = cv2.morphologyEx(codes, cv2.MORPH_CLOSE, square)
+        codes = _filled(codes, seen, self._blocked, reach)
         if size != len(self.status):
             self._allocate(size)
-        if grid.origin != self.origin:
-            right, up = (
-                round((a - b) / self.resolution)
-                for a, b in zip(grid.origin, self.origin, strict=True)
-            )
+        elif grid.origin != self.grid.origin:
+            right, up = np.round(np.subtract(grid.origin, self.grid.origin) / resolution)
             latents = self.latents[:-1].reshape(size, size, self.latents.shape[1])
-            for layer in (
-                latents,
-                self.status,
-                self._encoded_class,
-                self._encoded_sum,
-                self._age,
-            ):
-                roll(layer, right, up)
-            self.origin = grid.origin
+            for layer in (latents, self.status, self._encoded):
+                roll(layer, int(right), int(up))
+        footprint = self.model.settings.footprint
+        window = (round(footprint.cells * footprint.spacing / resolution) | 1,) * 2
+        self._signatures: Array = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
+        self.grid = Grid(codes, grid.origin, resolution)
+
+
+@compiled
+def _halved(codes: ClassCodes, blocked: Bools) -> ClassCodes:
+    """Of each four cells, an obstacle if there is one, else any that is known."""
+    size = len(codes) // 2
+    halved = np.empty((size, size), dtype=np.uint8)
+    for row in range(size):
+        low, high = codes[2 * row], codes[2 * row + 1]
+        for column in range(size):
+            kept, left = high[2 * column + 1], 2 * column
+            for code in (high[left], low[left + 1], low[left]):
+                if code != kept and (kept == UNKNOWN or blocked[code]):
+                    kept = code
+            halved[row, column] = kept
+    return halved
+
+
+@compiled
+def _filled(codes: ClassCodes, seen: ClassCodes, blocked: Bools, reach: int) -> ClassCodes:
+    """Unknown cells that count as `seen` take the class of the nearest ground within `reach`."""
+    filled, size = codes.copy(), len(codes)
+    for row in range(size):
+        for column in range(size):
+            if codes[row, column] != UNKNOWN or not seen[row, column]:
+                continue
+            nearest = size
+            for i in range(max(row - reach, 0), min(row + reach + 1, size)):
+                for j in range(max(column - reach, 0), min(column + reach + 1, size)):
+                    distance = abs(i - row) + abs(j - column)
+                    if distance < nearest and codes[i, j] != UNKNOWN and not blocked[codes[i, j]]:
+                        nearest, filled[row, column] = distance, codes[i, j]
+    return filled
 
 
 @compiled
 def _cells_under(
-    states: Floats, status: ClassCodes, x0: float, y0: float, resolution: float
-) -> tuple[Ints, Ints]:
-    size, count = len(status), states.shape[1]
+    states: Floats,
+    codes: ClassCodes,
+    x0: float,
+    y0: float,
+    resolution: float,
+    blocked: Bools,
+    signatures: Floats,
+    encoded: Floats,
+    status: ClassCodes,
+    update: int,
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """Each state's cell and status; and the cells to encode, now marked as done, with poses."""
+    size, count, waiting = len(codes), states.shape[1], 0
     cells, found = np.zeros(count, dtype=np.int64), np.full(count, _UNKNOWN_GROUND)
+    stale, poses = np.empty(count, dtype=np.int64), np.empty((count, 3))
     for n in range(count):
         x, y = (states[0, n] - x0) / resolution, (states[1, n] - y0) / resolution
-        if 0 <= x < size and 0 <= y < size:
-            cells[n], found[n] = int(y) * size + int(x), status[np.uint32(y), np.uint32(x)]
-    return cells, found
-
-
-@compiled
-def _candidates(
-    codes: ClassCodes,
-    sums: Floats,
-    blocked: Bools,
-    encoded_class: ClassCodes,
-    encoded_sum: Floats,
-    age: Floats,
-    status: ClassCodes,
-    x: float,
-    y: float,
-) -> tuple[Ints, Floats]:
-    """The flat index and urgency of each drivable cell. The rest are marked for the fallback."""
-    cells, urgency = np.empty(codes.size, np.int64), np.empty(codes.size, np.float32)
-    count, size = 0, len(codes)
-    for row in range(size):
-        for column in range(size):
-            code = codes[row, column]
-            if code == UNKNOWN or blocked[code]:
-                status[row, column] = _NOVEL_INPUT if code else _UNKNOWN_GROUND
-                encoded_class[row, column] = UNKNOWN
-                continue
-            age[row, column] += _URGENCY_OF_AGE
-            change = abs(sums[row, column] - encoded_sum[row, column]) + age[row, column]
-            nearness = 1 / (10 + abs(column - x) + abs(row - y))
-            cells[count] = row * size + column
-            urgency[count] = (
-                _CLASS_CHANGED if code != encoded_class[row, column] else change * nearness
-            )
-            count += 1
-    return cells[:count], urgency[:count]
-
-
-@compiled
-def _facing_route(
-    cells: Ints, size: int, x0: float, y0: float, resolution: float, route: Floats
-) -> Floats:
-    poses = np.empty((len(cells), 3))
-    for n in range(len(cells)):
-        x, y = x0 + (cells[n] % size + 0.5) * resolution, y0 + (cells[n] // size + 0.5) * resolution
-        nearest, yaw = np.inf, 0.0
-        for pose in route:
-            distance2 = (pose[0] - x) ** 2 + (pose[1] - y) ** 2
-            if distance2 < nearest:
-                nearest, yaw = distance2, pose[2]
-        poses[n] = x, y, yaw
-    return poses
+        if not (0 <= x < size and 0 <= y < size):
+            continue
+        row, column = np.uint32(y), np.uint32(x)
+        code = codes[row, column]
+        if code == UNKNOWN or blocked[code]:
+            found[n] = _NOVEL_INPUT if code else _UNKNOWN_GROUND
+            continue
+        cells[n], found[n] = int(y) * size + int(x), status[row, column]
+        if encoded[row, column, 3] == update:
+            continue
+        entry, cos, sin = encoded[row, column], states[2, n], states[3, n]
+        signature = np.float32(signatures[row, column] + _OWN_CODE_WEIGHT * code)
+        entry[3] = update
+        if entry[0] != signature or entry[1] * cos + entry[2] * sin < _SAME_HEADING:
+            entry[0], entry[1], entry[2], stale[waiting] = signature, cos, sin, cells[n]
+            centre = x0 + (column + 0.5) * resolution, y0 + (row + 0.5) * resolution
+            poses[waiting] = centre[0], centre[1], math.atan2(sin, cos)
+            waiting += 1
+    return cells, found, stale[:waiting], poses[:waiting]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +9,11 @@ from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.model.stepping import PLANAR
-from ocular_ros.planning.costs import Batch, Cost, Scene, speed_limits
+from ocular_ros.planning.commands import actions_for
+from ocular_ros.planning.costs import Batch, Cost, Scene
+from ocular_ros.planning.driver import Plan
 from ocular_ros.planning.fields import values_at
+from ocular_ros.planning.pursuit import STYLES, pursue
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.settings.planner import PlannerSettings
 
@@ -22,26 +24,7 @@ _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 _BRAKING_ROLLOUTS = 1 / 8
 _ELITE_SHARE = 0.03
 _RESERVE_STEPS = 10
-_PIVOTS = 16
 _SECONDS_TO_START_TURNING = 1.0
-
-
-class Plan(NamedTuple):
-    """The chosen rollout."""
-
-    actions: Floats
-    """H x m."""
-    rollout: Rollouts
-    feasible: bool
-    """False if every rollout is forbidden; the plan must then not be followed."""
-    limiting_cost: str
-    """The cost that weighs most against the rollouts that get farthest, or that forbids most."""
-
-    @property
-    def poses(self) -> Floats:
-        """H x 3: x, y, yaw in `odom`."""
-        x, y, cos, sin = self.rollout.states.T[:4]
-        return np.stack([x, y, np.arctan2(sin, cos)], axis=1)
 
 
 class Mppi:
@@ -80,19 +63,25 @@ class Mppi:
             else np.full(len(shares), np.inf)
         )
         self._steers = not rollouts.model.dynamics.headingless
-        pivots = min(_PIVOTS, settings.samples // 4) * self._steers
-        self._pivots = _pivots(settings.horizon, limits, settings.creep_speed, pivots)
+        self._styles = STYLES[: settings.samples // 2 * self._steers]
+        self.seconds_not_turning = 0.0
+        """For how long the base has ignored a command to turn on the spot."""
         self.reset()
 
     def reset(self) -> None:
         """Forget the nominal sequence."""
         self._nominal = np.zeros((self._settings.horizon, self._limits.shape[1]))
-        self._sent = self._nominal[0].copy()
-        self._seconds_not_turning = 0.0
+        self.executed = self._nominal[0].copy()
+
+    def take_over_from(self, other: "Mppi") -> None:
+        """Go on from the sequence of `other`, if it has the same horizon."""
+        if other._nominal.shape == self._nominal.shape:
+            self._nominal, self.executed = other._nominal, other.executed
+        self.seconds_not_turning = other.seconds_not_turning
 
     def step(self, scene: Scene) -> Plan:
         """Plan from the rollouts' present start. The first action is taken to be executed."""
-        actions = self._sample()
+        actions = self._sample(scene)
         sampled, terms = self.score(actions, scene, self._brake_from)
         cost = np.sum(list(terms.values()), axis=0)
         if np.isinf(cost).all():
@@ -105,7 +94,7 @@ class Mppi:
         final_cost = np.sum(list(final_terms.values()), axis=0)
         chosen = int(np.isinf(final_cost[0]) or final_cost[0] > np.partition(cost, 5)[5])
         sequence = finalists[:, :, chosen]
-        self._sent, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
+        self.executed, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
         way_left = values_at(scene.to_goal, *sampled.states[-1, :2])
         farthest = np.argpartition(way_left, 8)[:8]
         excess = {
@@ -115,14 +104,18 @@ class Mppi:
         feasible = bool(np.isfinite(final_cost[chosen]))
         return Plan(sequence, rolled.only(chosen), feasible, max(excess, key=excess.__getitem__))
 
-    def _sample(self) -> Floats:
+    def _sample(self, scene: Scene) -> Floats:
         count = self._settings.samples
         offset = self._rng.integers(self._bank.shape[2] - count)
         actions = _perturb(self._nominal, self._bank, offset, count, self._limits, self._largest)
         actions[:, :, 0] = self._nominal
-        actions[:, :, 1 : 1 + self._pivots.shape[2]] = self._pivots
-        if self._steers and self._turns_only_when_rolling():
-            speed, turn = actions[:, 0], np.abs(actions[:, 1]) / np.abs(self._limits[:, 1]).max()
+        if self._steers:
+            actions[:, :, 1 : 1 + len(self._styles)] = self._pursuits(scene)
+        if (
+            self._rollouts.model.dynamics.action[-1] == "angular.z"
+            and self._turns_only_when_rolling()
+        ):
+            speed, turn = actions[:, 0], np.abs(actions[:, -1]) / np.abs(self._limits[:, -1]).max()
             rolling = np.maximum(np.abs(speed), self._settings.creep_speed * turn)
             speed[:] = np.clip(np.copysign(rolling, speed), *self._limits[:, 0])
         # One rollout brakes at once, so that stopping is always among the choices.
@@ -130,16 +123,29 @@ class Mppi:
         actions[0, :, first_braking] = self._rollouts.braking_action(self._largest[0])
         return actions
 
+    def _pursuits(self, scene: Scene) -> Floats:
+        model, settings = self._rollouts.model, self._settings
+        top = np.array([self._limits[1, 0], settings.max_turn_rate, settings.creep_speed])
+        speeds, turns = pursue(
+            self._rollouts.start[:PLANAR],
+            scene,
+            self._styles,
+            top,
+            settings.horizon,
+            model.dynamics.dt,
+        )
+        return np.asarray(actions_for(model, speeds, turns).clip(*self._limits[:, :, None]))
+
     def _turns_only_when_rolling(self) -> bool:
         """Whether the base has ignored a command to turn on the spot, as a car does."""
-        if self._seconds_not_turning < _SECONDS_TO_START_TURNING:
-            source, turn = self._rollouts, abs(self._sent[1])
+        if self.seconds_not_turning < _SECONDS_TO_START_TURNING:
+            source, turn = self._rollouts, abs(self.executed[-1])
             at_rest = np.abs(source.start[4:, 0]).max() < self._settings.rest_speed
-            ignored = at_rest and turn > np.abs(self._limits[:, 1]).max() / 4
-            self._seconds_not_turning = ignored * (
-                self._seconds_not_turning + source.model.dynamics.dt
+            ignored = at_rest and turn > np.abs(self._limits[:, -1]).max() / 4
+            self.seconds_not_turning = ignored * (
+                self.seconds_not_turning + source.model.dynamics.dt
             )
-        return self._seconds_not_turning >= _SECONDS_TO_START_TURNING
+        return self.seconds_not_turning >= _SECONDS_TO_START_TURNING
 
     def score(
         self, actions: Floats, scene: Scene, brake_from: Ints | None = None
@@ -149,10 +155,9 @@ class Mppi:
         batch = Batch(
             source.rollout(actions, brake_from, self._largest),
             actions,
-            self._sent,
+            self.executed,
             source.start[:PLANAR],
             scene,
-            speed_limits(source.ground_uncertainty, self._settings),
             self._steers,
             source.model.dynamics.dt,
         )
@@ -166,16 +171,6 @@ class Mppi:
                 )
             terms[name] = np.where(np.isfinite(term), term, np.inf)
         return batch.rollouts, terms
-
-
-def _pivots(steps: int, limits: Floats, speed: float, count: int) -> Floats:
-    """Sequences (H x 2 x count) that turn on the spot, left or right, and then set off.
-
-    Noise seldom finds one, since it must hold the speed at zero while it turns hard.
-    """
-    number = np.arange(count)
-    turning = np.arange(steps)[:, None] < (number // 2 + 1) * 2 * steps / max(count, 1)
-    return np.stack([~turning * min(speed, limits[1, 0]), turning * limits[number % 2, 1]], axis=1)
 
 
 def _smooth_noise(rng: np.random.Generator, steps: int, limits: Floats, count: int) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,37 +11,26 @@ from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
 from ocular_ros.model.tracking import Widening
 from ocular_ros.motion.history import history_width
-from ocular_ros.planning.braking import Brakes
-from ocular_ros.planning.costs import Cost, Scene, default_costs
-from ocular_ros.planning.fields import Field, clearance_field, distance_to_go, value_at
-from ocular_ros.planning.mppi import Mppi, Plan
-from ocular_ros.planning.rollouts import CalibratedRollouts
-from ocular_ros.planning.supervisor import Supervisor
+from ocular_ros.planning.costs import OFF_THE_LINE, Cost, Scene, default_costs
+from ocular_ros.planning.driver import Decision, Driver
+from ocular_ros.planning.fields import Field, distance_to_go, value_at, values_at
+from ocular_ros.planning.mppi import Mppi
+from ocular_ros.planning.stopping import REASONS
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.classes import class_flags, obstacle_codes
 from ocular_ros.terrain.map import Grid
 
 Point = tuple[float, float]
 
+_NOWHERE = (math.nan, math.nan)
+_ROOM_BESIDE_A_LINE = 0.5
 _ROUTE_TICKS = 5
 _STALL_SECONDS = 4.0
 _PROGRESS_METRES = 0.15
 
 
-class Decision(NamedTuple):
-    """One command, and why."""
-
-    command: Floats | None
-    """m, in the body frame; always finite and within the limits. None: send nothing."""
-    state: str
-    """`idle`, `driving`, `stalled`, `braking` or `arrived`."""
-    reason: str = ""
-    plan: Plan | None = None
-
-
-class Pilot:
-    """Give `supervisor` the inputs, and call `tick` whenever it says that one is due."""
+class Pilot(Driver):
+    """MPPI chooses the way, and the stopping rule the speed."""
 
     def __init__(
         self,
@@ -53,44 +41,35 @@ class Pilot:
         costs: Sequence[Cost] | None = None,
         heading: Heading | None = None,
     ) -> None:
-        settings = settings.bound_to(model.settings)
-        if not settings.terrain.has_camera:
-            raise OcularError(
-                "the planner sees obstacles only through the camera, and this model was "
-                "calibrated without one (terrain.source is none)"
-            )
-        self._settings = planner = settings.planner
-        # A class that was never driven on may well be a wall that nobody listed.
-        self._blocked = obstacle_codes(settings.classes) | ~(
-            model.known_ground.driven | class_flags(settings.classes, settings.classes.passable)
-        )
-        model = model.at(settings.alpha, settings.confidence)
-        self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink, heading)
-        self._limits = _command_limits(model, settings)
-        costs = default_costs(settings) if costs is None else costs
-        self.mppi = Mppi(self.rollouts, self._limits, planner, costs, seed)
+        super().__init__(model, settings, heading, may_shrink)
+        self._settings = self.settings.planner
+        costs = default_costs(self.settings) if costs is None else costs
+        self.mppi = Mppi(self.rollouts, self.limits, self._settings, costs, seed)
         self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
-        self._route: Floats | None = None
-        self._state_at_rest = "idle"
-        self.supervisor = Supervisor(Brakes(self.rollouts, self._limits, settings), planner)
-        self.set_goals([])
+        self._state_at_rest, self._line_from = "idle", _NOWHERE
+        self.goals: list[Point] = []
+        self._begin_leg()
 
-    def use(self, model: Model) -> None:
-        """Switch to the same model at another alpha."""
-        self.rollouts.use(model)
+    def take_over_from(self, other: Driver) -> None:
+        """Go on with the goals and the plan of `other` too."""
+        if isinstance(other, Pilot):
+            self.set_goals(other.goals)
+            self._state_at_rest, self._line_from = other._state_at_rest, other._line_from
+            self.mppi.take_over_from(other.mppi)
+        super().take_over_from(other)
 
-    def take_over_from(self, other: "Pilot") -> None:
-        """Go on with the goals of `other`, and with all that its supervisor knows."""
-        self.set_goals(other.goals)
-        other.supervisor.brakes, other.supervisor.settings = self.supervisor.brakes, self._settings
-        self.supervisor = other.supervisor
+    def move_goals(self, goals: Sequence[Point]) -> None:
+        """Put the remaining goals elsewhere, as when their frame has moved against `odom`."""
+        if len(goals) != len(self.goals) or not np.isfinite(goals).all():
+            raise OcularError(f"the {len(self.goals)} goals that remain need finite positions")
+        self.goals = list(goals)
 
     def set_goals(self, goals: Sequence[Point]) -> None:
         """Replace the goals (x, y in `odom`). The robot passes each and stops at the last."""
         if not np.isfinite(goals).all():
             raise OcularError("a goal's position is not finite")
         # A dense path is thinned: only two goals are looked at, and they must be worth a horizon.
-        self.goals: list[Point] = []
+        self.goals = []
         for number, goal in enumerate(goals, 1):
             spacing = math.dist(goal, self.goals[-1]) if self.goals else math.inf
             if spacing >= self._settings.subgoal_tolerance or number == len(goals):
@@ -105,6 +84,7 @@ class Pilot:
         supervisor = self.supervisor
         if isinstance(inputs := supervisor.check(now), str):
             self.mppi.reset()
+            self.mppi.seconds_not_turning = 0.0  # It may be the fault that held the base still.
             decision = Decision(None, "braking", inputs)
         else:
             decision = self.drive(*inputs)
@@ -120,22 +100,24 @@ class Pilot:
         history: Floats | None = None,
     ) -> Decision:
         """Plan from these inputs, as `CalibratedRollouts.update` takes them, unchecked."""
-        self.rollouts.update(grid, odometry, widening, self._route, history)
+        rollouts, brakes = self.rollouts, self.supervisor.brakes
+        rollouts.update(grid, odometry, widening, history)
         self._pass_goals(odometry)
         if not self.goals:
-            return Decision(self.supervisor.brakes.command(odometry, grid), self._state_at_rest)
-        scene = self.scene(grid)
+            return Decision(brakes.command(odometry), self._state_at_rest)
+        scene = self.scene()
         plan = self.mppi.step(scene)
-        command = self.rollouts.to_body(plan.actions[0])
-        if not plan.feasible or not np.isfinite(command).all():
+        if not plan.feasible or not np.isfinite(plan.actions[0]).all():
             reason = "no rollout is feasible"
             if plan.limiting_cost != "collision":
                 reason += f": the {plan.limiting_cost} cost is not finite"
-            return Decision(self.supervisor.brakes.command(odometry, grid), "braking", reason)
-        self._route = plan.poses
-        command = np.clip(command, *self._limits)
+            return Decision(brakes.command(odometry), "braking", reason)
+        goal = scene.goal if scene.is_last_leg else _NOWHERE
+        choice = self.rule.nearest(plan.actions[0], self.mppi.executed, goal)
+        self.mppi.executed = choice.action
+        command = np.clip(rollouts.to_body(choice.action), *self.limits)
         if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
-            reason = f"held back by the {plan.limiting_cost} cost"
+            reason = REASONS[choice.objection] or f"held back by the {plan.limiting_cost} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
@@ -156,27 +138,35 @@ class Pilot:
 
     def _begin_leg(self) -> None:
         self._to_goals: list[Field] = []
+        self._line_from = _NOWHERE
         self._ticks = self._best_tick = 0
         self._best_distance = math.inf
 
-    def scene(self, grid: Grid) -> Scene:
+    def scene(self) -> Scene:
         """The distance fields of the present leg."""
-        clearance = clearance_field(grid, self._blocked)
-        goals, radius = self.goals[:2], self._settings.robot_radius
+        clearance, grid = self.rule.fields()[0], self.rollouts.ground.grid
+        goals, radius = self.goals[:2], self._settings.robot_radius + self._settings.margin
         if not self._to_goals:
             self._to_goals = [distance_to_go(clearance, goal, radius) for goal in goals]
         elif (turn := self._ticks % _ROUTE_TICKS) < len(goals):  # The way changes slowly.
             self._to_goals[turn] = distance_to_go(clearance, goals[turn], radius)
         self._ticks += 1
-        x, y = goals[0]
-        return Scene(
-            clearance,
-            self._to_goals[0],
-            self._to_goals[-1],
-            (float(x), float(y)),
-            len(goals) == 1,
-            grid,
-        )
+        goal = float(goals[0][0]), float(goals[0][1])
+        self._hold_line(complex(*goal), clearance, radius)
+        to_goal, to_next_goal = self._to_goals[0], self._to_goals[-1]
+        return Scene(clearance, to_goal, to_next_goal, goal, len(goals) == 1, self._line_from, grid)
+
+    def _hold_line(self, goal: complex, clearance: Field, kept_clear: float) -> None:
+        """Keep the line to the goal while it is open and the robot is near it."""
+        here, anchor = complex(*self.rollouts.start[:2, 0]), complex(*self._line_from)
+        ahead = np.linspace(here, goal, 4 * len(clearance.values))
+        room = values_at(clearance, ahead.real.copy(), ahead.imag.copy())
+        wanted = min(kept_clear + _ROOM_BESIDE_A_LINE, room[0] - 0.05, room[-1] - 0.05)
+        off = ((here - anchor) * (goal - anchor).conjugate()).imag
+        if room.min() < max(wanted, kept_clear):
+            self._line_from = _NOWHERE
+        elif not abs(off) < OFF_THE_LINE * abs(goal - anchor):
+            self._line_from = here.real, here.imag
 
     def _is_stalled(self, distance: float) -> bool:
         # A longer way is progress too: it means that a new obstacle has come into view.
@@ -193,22 +183,4 @@ def warm_up(model: Model, settings: Settings, heading: Heading | None = None) ->
     pilot.set_goals([(1.5, 0.8)])
     pilot.drive(moving, grid, history=np.zeros(history_width(model.dynamics)))
     brakes = pilot.supervisor.brakes
-    brakes.advance(moving, None, brakes.command(moving, None), model.dynamics.dt)
-
-
-def _command_limits(model: Model, settings: Settings) -> Floats:
-    """2 x m: the settings' limits, narrowed to the commands that calibration has seen."""
-    dynamics, planner = model.dynamics, settings.planner
-    if dynamics.command == "accel" and dynamics.headingless:
-        limit = np.full(2, planner.max_acceleration)
-    elif dynamics.command == "twist" and dynamics.action == ("linear.x", "angular.z"):
-        limit = np.array([planner.max_speed, planner.max_turn_rate])
-    else:
-        raise OcularError(
-            "the planner drives a double integrator or a unicycle, and this "
-            f"{model.settings.dynamics.model} model is neither"
-        )
-    bounds = model.regions.bounds[:, :, 3:]
-    return np.array(
-        [np.clip(bounds[:, 0].min(0), -limit, 0), np.clip(bounds[:, 1].max(0), 0, limit)]
-    )
+    brakes.advance(moving, None, brakes.command(moving), model.dynamics.dt)

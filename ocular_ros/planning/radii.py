@@ -15,35 +15,43 @@ from ocular_ros.model.tube import extended
 class Radii:
     """A model with a calibrated tube uses it. Any other compounds xi as the paper does.
 
-    That lasts for `compounded_steps`, after which the radius keeps its value. Only with
-    `may_shrink` does a xi under 1 shrink later steps.
+    A step's noise carries its own xi and those of the next steps, `compounded_steps` in all. Only
+    with `may_shrink` does a xi under 1 shrink the radius.
     """
 
     def __init__(self, model: Model, compounded_steps: int, may_shrink: bool) -> None:
-        self._model, self._least_scale = model, 0.0 if may_shrink else 1.0
-        dynamics = model.dynamics
-        # What one step's noise adds to the squared radius, some number of steps later.
-        powers = np.array([np.linalg.matrix_power(dynamics.A, k) for k in range(compounded_steps)])
-        spread = powers @ dynamics.covariance @ powers.transpose(0, 2, 1)
-        self._growth = model.regions.radius2 * _longest2(spread)
+        self._model, self._compounded_steps = model, compounded_steps
+        self._least_scale = 0.0 if may_shrink else 1.0
+        self._thresholds2 = model.tube_thresholds2
+        self._growth: Floats = np.zeros(0)
 
     def of(self, steps: list[Step], tube_widening: Floats) -> Floats:
         """The longest half-axes (H x N, m) of N rollouts; `tube_widening` is `Widening.tube`."""
         model, first = self._model, steps[0]
         if model.tube_thresholds2.size:
             drift = np.array([step.drift for step in steps])
-            thresholds2 = extended(model.tube_thresholds2, len(steps))
-            radius = _tube_radii(drift, first.threshold % TERRAINS, thresholds2, tube_widening)
+            if len(steps) > self._thresholds2.shape[1]:
+                self._thresholds2 = extended(model.tube_thresholds2, 2 * len(steps))
+            terrain = first.threshold % TERRAINS
+            radius = _tube_radii(drift, terrain, self._thresholds2, tube_widening)
         else:
-            compounded = steps[: len(self._growth)]
-            scales = np.array([model.predictor.xi(step) for step in compounded])
-            is_fallback = np.array([step.leaf < 0 for step in compounded])
-            scales = np.maximum(scales, self._least_scale)
-            radius = _compounded_radii(scales, is_fallback, self._growth, len(steps))
+            if len(steps) > len(self._growth):
+                self._growth = _growth(model, 2 * len(steps))
+            scales = np.maximum([model.predictor.xi(step) for step in steps], self._least_scale)
+            is_fallback = np.array([step.leaf < 0 for step in steps])
+            radius = _compounded_radii(scales, is_fallback, self._growth, self._compounded_steps)
         # The first step is the very Gaussian that the calibrator would publish for that action.
         gaussians = model.predictor.gaussians(first)
         radius[0] = np.sqrt(gaussians.radius2 * _longest2(gaussians.covariance))
         return radius
+
+
+def _growth(model: Model, steps: int) -> Floats:
+    """What one step's noise adds to the squared radius, 0 to `steps` - 1 steps later."""
+    dynamics = model.dynamics
+    powers = np.array([np.linalg.matrix_power(dynamics.A, k) for k in range(steps)])
+    spread = powers @ dynamics.covariance @ powers.transpose(0, 2, 1)
+    return model.regions.radius2 * _longest2(spread)
 
 
 def _longest2(covariance: Floats) -> Floats:
@@ -67,21 +75,19 @@ def _tube_radii(drift: Floats, terrain: Ints, thresholds2: Floats, widening: Flo
 
 
 @compiled
-def _compounded_radii(scales: Floats, is_fallback: Bools, growth: Floats, steps: int) -> Floats:
+def _compounded_radii(scales: Floats, is_fallback: Bools, growth: Floats, span: int) -> Floats:
     """Sigma <- xi (A Sigma A' + Q), unrolled: each step's noise carries the product of later xi.
 
     A fallback step adds its own wide noise but multiplies nothing, or no robot could start.
     """
-    compounded, count = scales.shape
-    radius, weight = np.empty((steps, count)), np.empty(compounded)
-    for n in range(count):
-        for step in range(compounded):
-            weight[step] = scales[step, n]
-            radius2 = weight[step] * growth[0]
-            for earlier in range(step):
-                weight[earlier] *= 1.0 if is_fallback[step, n] else scales[step, n]
-                radius2 += weight[earlier] * growth[step - earlier]
-            radius[step, n] = math.sqrt(radius2)
-    for step in range(compounded, steps):
-        radius[step] = radius[step - 1]
-    return radius
+    steps, count = scales.shape
+    radius2, weight = np.zeros((steps, count)), scales.copy()
+    for step in range(steps):
+        for earlier in range(step + 1):
+            if 0 < step - earlier < span:
+                for n in range(count):
+                    weight[earlier, n] *= 1.0 if is_fallback[step, n] else scales[step, n]
+            added = growth[step - earlier]
+            for n in range(count):
+                radius2[step, n] += weight[earlier, n] * added
+    return np.sqrt(radius2)

@@ -1,7 +1,7 @@
 """Batched calibrated rollouts: the one class that a Python planner needs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,16 @@ from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
-from ocular_ros.model.stepping import PLANAR, Heading, advance, states_of
+from ocular_ros.model.stepping import PLANAR, Heading, advance, into_odom, states_of
 from ocular_ros.model.tracking import Widening
+from ocular_ros.motion.history import remembered_steps
 from ocular_ros.planning.ground import GroundCache
 from ocular_ros.planning.radii import Radii
 from ocular_ros.readings import Odometry
 from ocular_ros.terrain.map import Grid
 
+LONGEST_STOP = 15.0
+"""Seconds. A robot that still moves after braking for so long cannot stop by itself."""
 _BRAKING_SHARE = 0.5
 """Of the speed, shed in one step when braking gently; more would ring with a delayed command."""
 
@@ -37,9 +40,9 @@ class Rollouts:
     def __iter__(self) -> Iterator[Floats | Ints]:
         return iter((self.states, self.radius, self.leaf))
 
-    def only(self, number: int) -> "Rollouts":
-        """One rollout, without the last axis."""
-        return Rollouts(*(part[..., number] for part in vars(self).values()))
+    def only(self, number: int, steps: int | None = None) -> "Rollouts":
+        """One rollout, or its first `steps`, without the last axis."""
+        return Rollouts(*(part[:steps, ..., number] for part in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,6 @@ class CalibratedRollouts:
         self.answering = model if self._has_history else model.memoryless
         """The model whose leaves the rollouts name."""
         self._radii = Radii(self.answering, *self._compounding)
-        self.ground_uncertainty = _worst_scale_ratios(self.answering)
-        """For each leaf: the largest xi of any manoeuvre on its ground, over the best ground's."""
 
     def tube_shapes(self, steps: int) -> Floats:
         """`steps` x 2 x 2, in the predicted body frame: each region over its radius squared."""
@@ -95,7 +96,6 @@ class CalibratedRollouts:
         grid: Grid,
         odometry: Odometry,
         widening: Widening | float = 1.0,
-        route: Floats | None = None,
         history: Floats | None = None,
     ) -> None:
         """Set the start.
@@ -104,7 +104,6 @@ class CalibratedRollouts:
             grid: The calibrator's map; any, for a model with no camera.
             odometry: Where rollouts start.
             widening: The calibrator's, or one factor for everything.
-            route: N x 3, the path last planned; ground is encoded as if driven that way.
             history: `MotionHistory.row()`. Without it the model's `memoryless` one answers.
         """
         if self._has_history != (history is not None):
@@ -114,8 +113,7 @@ class CalibratedRollouts:
         past = np.array([() if history is None else history], dtype=float)
         if width and not (past.shape == (1, width) and np.isfinite(past).all()):
             raise OcularError(f"history must be the {width} finite numbers of MotionHistory.row()")
-        self.ground.update(grid, pose if route is None else np.concatenate([pose, route]))
-        self.ground.stand_at(grid, pose)
+        self.ground.update(grid, pose)
         self._widening = widening if isinstance(widening, Widening) else Widening.uniform(widening)
         self.start = states_of(pose, np.array([odometry.twist]), past[:, :width])
         """The state as a column: 7 numbers, as in `Rollouts`, and then any history."""
@@ -128,24 +126,57 @@ class CalibratedRollouts:
         From step `brake_from[n]` on (at least 1), rollout n brakes within each step's
         `braking_limits`, and its actions are overwritten.
         """
-        actions, model = np.ascontiguousarray(actions, dtype=float), self.answering
-        steps, width, count = actions.shape
-        if width != len(model.dynamics.action) or not np.isfinite(actions.sum()):
+        actions = np.ascontiguousarray(actions, dtype=float)
+        if actions.shape[1] != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
             raise OcularError("actions must be finite and shaped steps x action fields x rollouts")
+        return self._roll(actions, brake_from, braking_limits, lambda *_: False)
+
+    def stops(
+        self, actions: Floats, held: int, braking_limit: float, rest_speed: float, creep: float
+    ) -> tuple[Rollouts, Ints]:
+        """Hold each of the `actions` (m x N) for `held` steps, and then brake.
+
+        Returns:
+            The rollouts, and how many steps of each count: until it is under `rest_speed` with no
+            command in flight, or meets the fallback at more than a `creep` (m/s).
+        """
+        dynamics, count = self.model.dynamics, actions.shape[1]
+        longest = math.ceil(LONGEST_STOP / dynamics.dt)
+        shortest = held + (remembered_steps(dynamics) if self.answering.history_width else 1)
+        sequences, steps = np.zeros((longest, *actions.shape)), np.full(count, longest)
+        sequences[:held] = actions
+
+        def are_over(taken: int, states: Floats, leaves: Ints) -> bool:
+            return _note_ends(steps, taken, states, leaves, rest_speed * (taken >= shortest), creep)
+
+        brake_from = np.full(count, held) if dynamics.headingless else None
+        return self._roll(sequences, brake_from, np.full(longest, braking_limit), are_over), steps
+
+    def _roll(
+        self,
+        actions: Floats,
+        brake_from: Ints | None,
+        braking_limits: Floats | None,
+        are_over: Callable[[int, Floats, Ints], bool],
+    ) -> Rollouts:
+        (steps, _, count), predictor = actions.shape, self.answering.predictor
         states, taken = np.empty((steps, PLANAR, count)), []
-        state, ground = self.start.repeat(count, axis=1), self.ground.at_start(count)
+        leaf, status = np.empty((2, steps, count), dtype=np.int64)
+        state = self.start.repeat(count, axis=1)
         for number, action in enumerate(actions):
             if brake_from is not None:
                 limit = 0.0 if braking_limits is None else braking_limits[number]
                 _brake(state, action, brake_from <= number, self._braking_gain, limit)
+            ground = self.ground.under(state) if number else self.ground.at_start(count)
             state, step = advance(
-                model.predictor, state, action, ground, self._widening.step, self._heading
+                predictor, state, action, ground, self._widening.step, self._heading
             )
-            states[number], ground = state[:PLANAR], self.ground.under(state)
+            states[number], leaf[number], status[number] = state[:PLANAR], step.leaf, step.status
             taken.append(step)
-        radius = self._radii.of(taken, self._widening.tube)
-        leaf, status = np.array([(step.leaf, step.status) for step in taken]).transpose(1, 0, 2)
-        return Rollouts(states, radius, leaf.copy(), status.copy())
+            if are_over(number + 1, state, step.leaf):
+                break
+        radius, done = self._radii.of(taken, self._widening.tube), slice(len(taken))
+        return Rollouts(states[done], radius, leaf[done], status[done])
 
     def step(self, states: Floats, actions: Floats) -> Stepped:
         """One step of N states (rows, each as long as `start`) under actions (N x m)."""
@@ -169,10 +200,18 @@ class CalibratedRollouts:
         cos, sin = self.start[2:4, 0]
         return np.array([cos * action[0] + sin * action[1], cos * action[1] - sin * action[0]])
 
-    def braking_action(self, limit: float) -> Floats:
-        """The action that slows the robot down from `start`."""
+    def from_body(self, command: Floats) -> Floats:
+        """The inverse of `to_body`, for one command (m)."""
+        if not self.model.dynamics.headingless:
+            return command
+        yaw = math.atan2(self.start[3, 0], self.start[2, 0])
+        return into_odom(np.array([[0, 0, yaw]]), command[None])[:, 0]
+
+    def braking_action(self, limit: float, state: Floats | None = None) -> Floats:
+        """The action that slows the robot down from `start`, or from another `state` (7 x 1)."""
         action = np.zeros((len(self.model.dynamics.action), 1))
-        _brake(self.start, action, np.ones(1, bool), self._braking_gain, limit)
+        state = self.start if state is None else state
+        _brake(state, action, np.ones(1, bool), self._braking_gain, limit)
         return action[:, 0]
 
     @property
@@ -181,16 +220,16 @@ class CalibratedRollouts:
         return _BRAKING_SHARE / dynamics.dt * dynamics.headingless
 
 
-def _worst_scale_ratios(model: Model) -> Floats:
-    if model.affine:
-        ratios, terrains = _worst_scale_ratios(model.affine), model.affine.regions.terrain
-        return np.array(
-            [ratios[terrains == each].max(initial=1.0) for each in model.regions.terrain]
-        )
-    low, high = model.boxes[:, :, model.boxes.shape[2] - model.latent_units :].transpose(1, 0, 2)
-    same_ground = np.all((low[:, None] < high[None]) & (low[None] < high[:, None]), axis=2)
-    worst = (same_ground * model.regions.scale[:-1]).max(axis=1)
-    return np.asarray(worst / worst.min())
+@compiled
+def _note_ends(
+    steps: Ints, taken: int, states: Floats, leaves: Ints, rest_speed: float, creep: float
+) -> bool:
+    """Lower the `steps` of the stops that end here. Returns whether all have ended."""
+    for n in range(len(steps)):
+        speed = math.sqrt(states[4, n] ** 2 + states[5, n] ** 2)
+        if speed < rest_speed or (leaves[n] < 0 and not speed <= creep):
+            steps[n] = min(steps[n], taken)
+    return bool(steps.max() <= taken)
 
 
 @compiled

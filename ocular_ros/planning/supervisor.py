@@ -9,6 +9,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.model.tracking import Widening
 from ocular_ros.motion.history import MotionHistory
 from ocular_ros.planning.braking import Brakes, DeadReckoning
+from ocular_ros.planning.rollouts import LONGEST_STOP
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings.planner import PlannerSettings
 from ocular_ros.status import Fault, Status
@@ -16,9 +17,6 @@ from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.motion_watch import MotionWatch
 from ocular_ros.stream.odometry import Break, OdometryHistory
 from ocular_ros.terrain.map import Grid
-
-LONGEST_STOP = 15.0
-"""Seconds. A robot that still moves after braking for so long is being driven by another."""
 
 _CLEARED_BY_DRIVING = (
     Fault.WRONG_TWIST | Fault.NO_RESPONSE | Fault.BAD_COMMAND | Fault.FROZEN_CAMERA
@@ -75,7 +73,12 @@ class Supervisor:
         self._state: Odometry | None = None
         self._excused = Fault.NONE
         self._retry_ends: float | None = None
-        self._stop_by = math.inf
+        self._stop_by, self._postponed = math.inf, 0.0
+
+    @property
+    def held(self) -> Floats:
+        """The last command sent."""
+        return self._reckoning.held
 
     def add_odometry(self, reading: Odometry, now: float) -> None:
         """Take in a reading, of any quality."""
@@ -119,13 +122,19 @@ class Supervisor:
         """Whether a step has passed: by the odometry's stamps, or without them by `now`."""
         dynamics = self.brakes.dynamics
         if odometry := self.fresh_odometry(now):
-            return abs(odometry.stamp - self._ticked_stamp) >= 0.95 * dynamics.step
-        return now - self._ticked_at >= 0.9 * dynamics.dt
+            return (
+                abs(odometry.stamp - self._ticked_stamp) >= (0.95 + self._postponed) * dynamics.step
+            )
+        return now - self._ticked_at >= (0.9 + self._postponed) * dynamics.dt
+
+    def postpone(self, steps: float) -> None:
+        """Let the next tick be due so many steps later."""
+        self._postponed = steps
 
     def check(self, now: float) -> Inputs | str:
         """Begin a tick. Returns the inputs if they allow motion, else the reason to stop."""
         odometry, fault = self.fresh_odometry(now), self._fault()
-        self._ticked_at = now
+        self._ticked_at, self._postponed = now, 0.0
         if newest := self._history.newest:
             self._ticked_stamp = newest.stamp
             self._time = newest.stamp / SECOND + (
@@ -158,7 +167,7 @@ class Supervisor:
             if self.brakes.dynamics.command == "twist":
                 command = command * _RETRY_SPEED / max(np.abs(command).max(), _RETRY_SPEED)
             elif math.hypot(*self._state.twist[:2]) > _RETRY_SPEED:
-                command = self.brakes.command(self._state, self._grid)
+                command = self.brakes.command(self._state)
         return self._sent(command)
 
     def stop(self, stay: bool = False) -> Floats | None:
@@ -168,12 +177,12 @@ class Supervisor:
         """
         if not self.engaged or self._state is None:
             return None
-        command = self.brakes.command(self._state, self._grid)
+        command = self.brakes.command(self._state)
         self._stop_by = math.inf if stay else min(self._stop_by, self._ticked_at + LONGEST_STOP)
         if self._ticked_at >= self._stop_by:
             command = np.zeros_like(command)
         self.engaged = stay or bool(command.any())
-        return self._sent(command) if command.any() or self._reckoning.held.any() else None
+        return self._sent(command) if command.any() or self.held.any() else None
 
     def _sent(self, command: Floats) -> Floats:
         self._reckoning.add_command(self._time, command)

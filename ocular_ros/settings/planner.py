@@ -11,10 +11,10 @@ class PlannerSettings(Group):
     stamped: bool = Field(default=False, description="Publish TwistStamped or AccelStamped.")
     robot_radius: float = Field(default=0.3, ge=0, le=5, description="Radius of the robot (m).")
     margin: float = Field(
-        default=0.35,
+        default=0.15,
         ge=0,
         le=5,
-        description="Room kept between a region and obstacles, for map error (m).",
+        description="Room kept between the tube and obstacles, for map error (m).",
     )
     max_speed: float = Field(default=2.0, gt=0, le=30, description="Speed limit (m/s).")
     max_turn_rate: float = Field(
@@ -50,7 +50,7 @@ class PlannerSettings(Group):
         le=60,
         description="Silence of odometry or the calibrator that means brake (s).",
     )
-    samples: int = Field(default=1024, ge=16, le=16384, description="Rollouts for each tick.")
+    samples: int = Field(default=512, ge=16, le=16384, description="Rollouts for each tick.")
     horizon: int = Field(default=30, ge=5, le=200, description="Steps in each rollout.")
     compounded_steps: int = Field(
         default=5,
@@ -58,23 +58,17 @@ class PlannerSettings(Group):
         le=50,
         description="Steps over which ξ compounds, for a model with no tube.",
     )
-    caution: float = Field(
-        default=0.85,
-        ge=0,
-        le=10,
-        description="Ground whose worst ξ is k times the best's has k^-caution of the speed.",
-    )
     collision_weight: float = Field(
         default=100.0,
         ge=0,
         le=1e6,
-        description="Cost of each metre by which a region overlaps an obstacle.",
+        description="Cost of each metre by which the robot and its margin overlap an obstacle.",
     )
     uncertainty_weight: float = Field(
         default=20.0,
         ge=0,
         le=1e6,
-        description="Cost of each m/s over the limit that uncertainty sets.",
+        description="Cost of each further metre by which the tube does.",
     )
     smoothness_weight: float = Field(
         default=0.3, ge=0, le=1e6, description="Cost of changing the command."

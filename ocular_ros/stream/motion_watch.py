@@ -64,6 +64,7 @@ class MotionWatch:
         # A base that cannot strafe need not report its sideslip.
         self._axes = (0, 1, 2) if "vy" in dynamics.state and not dynamics.steers else (0, 2)
         self._moves = np.array([field != "steering_angle" for field in dynamics.action])
+        self._turns = np.array([field == "angular.z" for field in dynamics.action])
         self._no_action: Floats = np.zeros(len(dynamics.action))
         self._command: tuple[int, Floats] = (0, self._no_action)
         self._newest: Odometry | None = None
@@ -218,7 +219,8 @@ class MotionWatch:
         if self._sampled % 20 == 0:
             actions = np.array([each.action for each in samples])
             twists = np.array([each.odometry.twist for each in samples])
-            check_response(self._faults, actions, twists, self._topic)
+            # A car ignores a command to turn on the spot.
+            check_response(self._faults, actions * ~self._turns, twists, self._topic)
         if "commands" in self._faults.active and max(map(abs, reading.twist)) > _MOVING:
             self._faults.report("commands", None)
 
