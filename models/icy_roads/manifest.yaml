@@ -7,6 +7,7 @@ settings:
     model: double_integrator
     dt: 0.1
     lag: 0.3
+    wheelbase: 0.33
     noise: []
     start_std: []
     state: []
@@ -16,6 +17,7 @@ settings:
     B: []
     Q: []
     nominal: ''
+  terrain: {source: masks}
   classes:
     names: [asphalt, ice, snow]
     ids: []
@@ -30,4 +32,4 @@ provenance:
   bags: [icyMain, icyMiddle]
   transitions: 119836
   seed: 0
-sha256: {tree.pkl: b5405448f74fea462ad1404fa7e27834ef33e73c815f474b954de4bbf17c4897, encoder.onnx: ce805f5fd7595276bab17293ec009005af76b9c8e48c5140f5590de8bcbb3595}
+sha256: {tree.pkl: 7c9d15759af7ce79799468a5902c330cafab842a0932ebb90ef6993c2c3acc43, encoder.onnx: ce805f5fd7595276bab17293ec009005af76b9c8e48c5140f5590de8bcbb3595}
