@@ -9,17 +9,22 @@ else
 ROS = ros
 endif
 
-.PHONY: demo test bench model
+.PHONY: demo test lint pytest bench model
 
 demo: $(VENV)/.demo
 	$(BIN)/ocular demo
 
-test: $(VENV)/.test
+test: lint pytest
+
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# One worker more than two cores need, since the tests of nodes mostly wait.
+pytest: $(VENV)/.test
+	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks
@@ -40,5 +45,5 @@ $(VENV)/.demo: setup.py | $(BIN)/python
 	touch $@
 
 $(VENV)/.test: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$(ROS:%=%,)train,cluster,test,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[$(ROS:%=%,)train,cluster,test,dev]"
 	touch $@ $(VENV)/.demo

@@ -20,6 +20,15 @@ if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# These start first, so that no worker is left alone with one.
+LONGEST = ("commands", "learned", "planning", "outside_data", "scenario", "memory", "stopping")
+LONGEST += ("docs", "planner_node", "guard_node", "no_camera", "simulator", "install")
+
+
+def pytest_collection_modifyitems(items):
+    rank = {f"test_{name}": number for number, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
 
 @pytest.fixture(scope="session")
 def data():
