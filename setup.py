@@ -73,7 +73,7 @@ setup(
             "mapie>=1",
             "mypy",
             "psutil",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "pytorch-mppi",
             "ruff",
             "usd-core",
@@ -83,6 +83,7 @@ setup(
         "console_scripts": [
             "ocular = ocular_ros.cli:main",
             "ocular_calibrator = ocular_ros.nodes.main:calibrator",
+            "ocular_guard = ocular_ros.nodes.main:guard",
             "ocular_parameters = ocular_ros.settings.ros_parameters:main",
             "ocular_planner = ocular_ros.nodes.main:planner",
             "ocular_simulator = ocular_ros.nodes.main:simulator",

@@ -83,23 +83,65 @@ All fields are float64, in the body frame at the start of the step.
 
 A linear state with vx and vy but neither yaw nor wz is treated as the double integrator's is.
 
-## Node `ocular_planner`
+## Guard and planner
 
-It takes `odom`, `ocular/gaussians`, `ocular/widening`, `ocular/terrain` and either of these:
+Both take `odom` and the calibrator's `ocular/model`, `ocular/gaussians`, `ocular/widening` and
+`ocular/terrain`. They read no model folder, and ignore `model`, `alpha` and `confidence`. Until the
+calibrator's model has come, they subscribe to nothing else and command nothing. They follow a new
+model without stopping, and brake if the rows come from another one for over 2 s. Their
+`/diagnostics` give the state and its reason.
+
+They publish the command that the model's preset names: `cmd_vel`, `cmd_accel` or `ackermann_cmd`.
+
+| who subscribes to it, besides the calibrator | what is published |
+| --- | --- |
+| Nobody | The type that `planner.stamped` chooses |
+| The base, however late it starts | Its type |
+| Nodes of both types | Both |
+
+A stamped command bears the newest odometry's stamp; without fresh odometry, 0.
+
+### Node `ocular_guard`
+
+It reads `cmd_vel_in`, `cmd_accel_in` or `ackermann_cmd_in`, stamped or plain, and answers each
+command as it arrives. Fields that are not in the model's action are sent as zero. After
+`command_timeout` without a command it stops the robot, and then stays silent. It refuses to start
+if its input is its output, and warns if another node publishes to the base. It also publishes:
+
+{topic_table(interface.GUARD_OUTPUTS)}
+
+### Node `ocular_planner`
+
+It takes either of these:
 
 {topic_table(interface.PLANNER_GOALS)}
 
-It publishes `cmd_vel` or `cmd_accel`, `/diagnostics`, and:
+| a goal's `header.frame_id` | what happens |
+| --- | --- |
+| Empty, or the odometry's | It is used as it is. |
+| `map`, or any other that TF relates to it | It moves with each correction of the transform. |
+| One below it, such as `base_link` | It is placed once, by the newest transform. |
+| One that TF has not related within 5 s | It is dropped, with an error that names both frames. |
+
+It also publishes:
 
 {topic_table(interface.PLANNER_OUTPUTS)}
 
 ## Launch arguments
 
-`ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator. `sim:=true` (or
-`sim:=isaac`) with `map:=`, `planner:=true`, `rviz:=true`, `model:=` and `params_file:=` add the
-rest. The same topics serve Foxglove. If one of its processes ends or cannot start, or the launch
-itself is killed, the others stop; only RViz may be closed alone. It reads `params_file` through
-`ocular_parameters /NODE FILE...`, which prints a node's settings as JSON.
+`ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator.
+
+| argument | effect |
+| --- | --- |
+| `params_file:=`, `model:=` | The settings of every node, and the calibrator's model folder. |
+| `guard:=true` | Starts the guard. |
+| `planner:=true` | Starts the planner. Beside the guard, it publishes to the guard's input. |
+| `sim:=true` or `sim:=isaac`, `map:=` | Starts a simulator, by default with the shipped model. |
+| `rviz:=true` | Starts RViz. The same topics serve Foxglove. |
+
+If one of its processes ends or cannot start, or the launch itself is killed, the others stop; only
+RViz may be closed alone. It reads `params_file` through `ocular_parameters /NODE FILE...`, which
+prints a node's settings as JSON.
 
 ## Settings
 

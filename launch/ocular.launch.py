@@ -1,4 +1,4 @@
-"""Starts the calibrator and, only when asked, a simulator, the planner and RViz."""
+"""Starts the calibrator and, only when asked, a simulator, the guard, the planner and RViz."""
 
 import json
 import os
@@ -20,17 +20,24 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
-from ocular_ros.installed import share_folder
+from ocular_ros.installed import share_folder, shipped_model
 from ocular_ros.nodes.dds import profile_environment
 from ocular_ros.nodes.signals import launcher_environment
 
 SHARE = share_folder()
 SWITCH = ["true", "false", "True", "False"]
+BRAKES = {"sigterm_timeout": "20"}
+"""A node that commands the robot needs time to bring it to rest after Ctrl-C."""
 ARGUMENTS = {
     "sim": ("false", "true: the embedded simulator; isaac: Isaac Sim", [*SWITCH, "isaac"]),
+    "guard": ("false", "Start the guard, which passes cmd_vel_in on to the robot", SWITCH),
     "planner": ("false", "Start the planner, which commands the robot", SWITCH),
     "rviz": ("false", "Start RViz", SWITCH),
-    "model": ("", "Model folder; if empty, the one in params_file or the shipped one", None),
+    "model": (
+        "",
+        "Model folder; if empty, the one in params_file, or with sim the shipped one",
+        None,
+    ),
     "params_file": (str(SHARE / "config" / "ocular.yaml"), "Settings file", None),
     "map": ("icySide", "The simulator's map", None),
 }
@@ -53,8 +60,11 @@ def _processes(context: LaunchContext) -> list[Action]:
     if sim != "false":
         files.insert(0, SHARE / "config" / "simulator.yaml")
         overrides["use_sim_time"] = True
-    if given["model"]:
-        overrides["model"] = ParameterValue(given["model"], value_type=str)
+    model = given["model"]
+    if sim != "false" and not (model or _parameters(context, files, "ocular").get("model")):
+        model = str(shipped_model())
+    if model:
+        overrides["model"] = ParameterValue(model, value_type=str)
 
     def node(name: str, executable: str, extra: dict[str, object], **options: object) -> Node:
         return Node(
@@ -69,9 +79,12 @@ def _processes(context: LaunchContext) -> list[Action]:
         )
 
     needed: list[ExecuteProcess] = [node("ocular", "ocular_calibrator", overrides)]
+    to_guard: dict[str, object] = {}
+    if given["guard"].lower() == "true":
+        needed.append(node("ocular_guard", "ocular_guard", overrides, **BRAKES))
+        to_guard = _through_guard(_parameters(context, files, "ocular_guard"))
     if given["planner"].lower() == "true":
-        # It needs time to brake to rest after Ctrl-C.
-        needed.append(node("ocular_planner", "ocular_planner", overrides, sigterm_timeout="20"))
+        needed.append(node("ocular_planner", "ocular_planner", overrides | to_guard, **BRAKES))
     if sim == "true":
         needed.append(node("ocular_simulator", "ocular_simulator", {"simulator.map": given["map"]}))
     if sim == "isaac":
@@ -97,6 +110,14 @@ def _parameters(context: LaunchContext, files: list[Path], name: str) -> dict[st
     if result.returncode:
         raise RuntimeError(f"params_file: {result.stderr.strip()}")
     return json.loads(result.stdout)
+
+
+def _through_guard(guard: dict[str, object]) -> dict[str, object]:
+    """The topics on which another node commands the robot by way of a guard of these settings."""
+    return {
+        f"topics.{name}": guard.get(f"topics.{name}_in", f"{name}_in")
+        for name in ("cmd_vel", "cmd_accel", "ackermann_cmd")
+    }
 
 
 def _isaac_sim(world: str) -> ExecuteProcess:

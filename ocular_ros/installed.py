@@ -16,9 +16,14 @@ def share_folder() -> Path:
     raise OcularError(f"share/ocular_ros was not installed beside {package}: install again")
 
 
+def shipped_model() -> Path:
+    """The folder of the simulated robot's model."""
+    return share_folder() / "models" / "icy_roads"
+
+
 def model_folder(setting: str) -> Path:
     """The folder that the setting `model` names: the shipped model if it is empty."""
     try:
-        return Path(setting).expanduser() if setting else share_folder() / "models" / "icy_roads"
+        return Path(setting).expanduser() if setting else shipped_model()
     except (RuntimeError, ValueError) as error:
         raise OcularError(f"model {setting!r} is in the home of a user who is unknown") from error

@@ -14,9 +14,10 @@ from ocular_ros.bags.extract import extract
 from ocular_ros.bags.writer import write_bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
-from ocular_ros.messages.camera import build_camera_info, build_transform
+from ocular_ros.messages.camera import build_camera_info
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.motion import build_command, build_odometry
+from ocular_ros.messages.transforms import build_transform
 from ocular_ros.readings import SECOND
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.status import Status

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from ocular_ros.cli import app
 from ocular_ros.installed import model_folder
 from ocular_ros.messages import cdr
-from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS, PLANNER_OUTPUTS
+from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS, GUARD_OUTPUTS, PLANNER_OUTPUTS
 from ocular_ros.settings.file import flatten, load_settings
 from ocular_ros.settings.reference import setting_fields
 from support.cli import ROOT, ocular
@@ -106,6 +106,7 @@ def test_the_pytorch_mppi_example_arrives():
 def test_rviz_and_nav2_settings_name_our_topics():
     ours = {f"/ocular{name[1:]}" for name in CALIBRATOR_OUTPUTS}
     ours |= {f"/ocular_planner{name[1:]}" for name in PLANNER_OUTPUTS}
+    ours |= {f"/ocular_guard{name[1:]}" for name in GUARD_OUTPUTS}
     displays = YAML(typ="safe").load(ROOT / "config/ocular.rviz")["Visualization Manager"][
         "Displays"
     ]

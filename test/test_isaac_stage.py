@@ -251,7 +251,7 @@ def test_goals_are_latched_and_a_step_waits_for_its_command(isaac, monkeypatch):
     from nav_msgs.msg import Path as PathMessage
     from rclpy.executors import SingleThreadedExecutor
 
-    from ocular_ros.messages.motion import goals_from
+    from ocular_ros.messages.goals import goals_from
     from ocular_ros.nodes.endpoints import LATCHED
 
     monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
@@ -273,7 +273,7 @@ def test_goals_are_latched_and_a_step_waits_for_its_command(isaac, monkeypatch):
             frames_of_a_step(drive)
         assert drive.odometry.twist[0] > 0.3
         embedded = latched_messages(Simulator(world, ROBOT, 0))["goals"]
-        assert goals_from(paths[0], "odom") == goals_from(embedded, "odom")
+        np.testing.assert_equal(goals_from(paths[0]), goals_from(embedded))
 
         link.take_command()
         frames_of_a_step(drive)

@@ -83,6 +83,17 @@ def test_a_killed_process_stops_the_rest_but_a_closed_rviz_does_not(monkeypatch,
         launch.wait(PATIENCE)
 
 
+def test_beside_the_guard_the_planner_drives_through_it():
+    Path("robot.yaml").write_text("ocular_guard:\n  ros__parameters: {topics.cmd_accel_in: wish}\n")
+    with peer_session() as peer, launched(*DRIVING, "guard:=true", "params_file:=robot.yaml"):
+        peer.until(lambda: peer.says("ocular_planner: state", "arrived"), 300)
+        writers = [
+            [each.node_name for each in peer.node.get_publishers_info_by_topic(topic)]
+            for topic in ("/wish", "/cmd_accel")
+        ]
+    assert writers == [["ocular_planner"], ["ocular_guard"]]
+
+
 def test_settings_are_read_as_the_command_line_reads_them():
     Path("robot.yaml").write_text(
         "/**:\n  ros__parameters:\n    monitor:\n    alpha: 0.3\n    classes: {ids: []}\n"

@@ -8,7 +8,7 @@ from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.maps import world_named
 from ocular_ros.research.sim.simulator import Robot
 from support import scenario
-from support.cli import SIMULATOR_SETTINGS
+from support.cli import SHIPPED_MODEL, SIMULATOR_SETTINGS
 from support.ros import node_process, peer_session
 
 ARGUMENTS = [
@@ -24,7 +24,7 @@ CLEAN = {"simulator": 0, "calibrator": 0, "planner": 0}
 
 def test_the_simulator_drives_calibrator_and_planner_to_the_goal(capfd):
     run = scenario.new_run()
-    assert run_scenario(run, ARGUMENTS) == CLEAN
+    assert run_scenario(run, [*ARGUMENTS, "-p", f"model:={SHIPPED_MODEL}"]) == CLEAN
     scenario.check(run)
     assert "Traceback" not in capfd.readouterr().err
 

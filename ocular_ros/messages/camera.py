@@ -1,22 +1,17 @@
-"""CameraInfo, label tables and the static transforms that hold the camera's mount."""
+"""CameraInfo and label tables."""
 
 import json
 import math
-import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.cdr import CAMERA_INFO, TF, build, stamp_from
+from ocular_ros.messages.cdr import CAMERA_INFO, build, stamp_from
 from ocular_ros.readings import LARGEST_VALUE, Intrinsics, LabelTable
-from ocular_ros.terrain.mount import rotation_matrix
 
 MAX_LABEL_BYTES = 1 << 20
 MAX_LABELS = 4096
-_MAX_FRAMES = 4096
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 
 
@@ -62,18 +57,6 @@ def build_camera_info(header: Any, camera: Intrinsics) -> Any:
     )
 
 
-def build_transform(
-    header: Any, child: str, xyz: Sequence[float], quaternion: Sequence[float]
-) -> Any:
-    """A TFMessage of one transform."""
-    shift, turn = (
-        build("geometry_msgs/msg/Vector3", *xyz),
-        build("geometry_msgs/msg/Quaternion", *quaternion),
-    )
-    transform = build("geometry_msgs/msg/Transform", shift, turn)
-    return build(TF, [build("geometry_msgs/msg/TransformStamped", header, child, transform)])
-
-
 def label_table_from(text: str) -> LabelTable:
     """Read Isaac Sim's JSON: `{"2": {"class": "ice"}, "time_stamp": {"sec": 1, "nanosec": 0}}`.
 
@@ -106,53 +89,3 @@ def label_table_from(text: str) -> LabelTable:
             "of their own and name it in topics.semantic_labels"
         ) from error
     return LabelTable(stamp, labels)
-
-
-class StaticTransforms:
-    """The tree of fixed transforms published on /tf_static."""
-
-    def __init__(self) -> None:
-        self._parent_of: dict[str, tuple[str, Floats]] = {}
-
-    def add(self, message: Any) -> None:
-        """Take in a TFMessage.
-
-        Raises:
-            OcularError: A transform is not a finite rigid motion.
-        """
-        for stamped in message.transforms:
-            shift, turn = stamped.transform.translation, stamped.transform.rotation
-            xyz, quaternion = (shift.x, shift.y, shift.z), (turn.x, turn.y, turn.z, turn.w)
-            if not (math.hypot(*xyz) < LARGEST_VALUE and 0.5 < math.hypot(*quaternion) < 2):
-                raise OcularError(f"TFMessage has no valid transform to {stamped.child_frame_id!r}")
-            if len(self._parent_of) >= _MAX_FRAMES:
-                raise OcularError(
-                    f"TFMessage takes the tree past the limit of {_MAX_FRAMES} frames"
-                )
-            matrix = np.eye(4)
-            matrix[:3, :3], matrix[:3, 3] = rotation_matrix(quaternion), xyz
-            parent = stamped.header.frame_id.lstrip("/")
-            self._parent_of[stamped.child_frame_id.lstrip("/")] = (parent, matrix)
-
-    def between(self, target: str, source: str) -> Floats | None:
-        """The 4 x 4 transform from `source` to `target`, or None if they are not connected."""
-        (target_root, from_target), (source_root, from_source) = map(
-            self._to_root, (target, source)
-        )
-        return np.linalg.solve(from_target, from_source) if target_root == source_root else None
-
-    def same_viewpoint(self, first: str, second: str) -> bool:
-        """Whether two frames are one camera. Gazebo names its optical and its plain frame."""
-        if (offset := self.between(first, second)) is not None:
-            return bool(np.linalg.norm(offset[:3, 3]) < 0.005)
-        stems = {re.sub(r"optical|frame|link|[\W_]", "", name.lower()) for name in (first, second)}
-        return not first or not second or len(stems) == 1
-
-    def _to_root(self, frame: str) -> tuple[str, Floats]:
-        frame, matrix = frame.lstrip("/"), np.eye(4)
-        for _ in self._parent_of:  # Bounded, in case the transforms form a loop.
-            if frame not in self._parent_of:
-                break
-            frame, step = self._parent_of[frame]
-            matrix = step @ matrix
-        return frame, matrix

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.camera import StaticTransforms, intrinsics_from, label_table_from
+from ocular_ros.messages.camera import intrinsics_from, label_table_from
 from ocular_ros.messages.cdr import INPUT_TYPES, decode
 from ocular_ros.messages.images import depth_from, mask_from
 from ocular_ros.messages.motion import action_from, frames_of, odometry_from
+from ocular_ros.messages.transforms import Transforms
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
 
@@ -33,7 +34,7 @@ class Feed:
         self.frame_ids = {"odom": "odom", "base": "base_link"}
         """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
         self._camera = stream.settings.camera
-        self._transforms = StaticTransforms()
+        self._transforms = Transforms()
         self._mask_is_aligned = True
         self._handlers: dict[str, Callable[[Any], None]] = {
             "odom": self._on_odometry,

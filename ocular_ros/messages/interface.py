@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from ocular_ros.messages.cdr import BYTES, OCCUPANCY_GRID, ODOMETRY, PATH, POINT_CLOUD, POSE_STAMPED
+from ocular_ros.messages.cdr import (
+    BYTES,
+    OCCUPANCY_GRID,
+    ODOMETRY,
+    PATH,
+    POINT_CLOUD,
+    POSE_STAMPED,
+    STRING,
+)
 
 MARKERS = "visualization_msgs/msg/MarkerArray"
 
@@ -53,10 +61,20 @@ CALIBRATOR_OUTPUTS = {
     "~/markers": Topic(MARKERS, "The calibrated and uncalibrated position ellipses."),
 }
 PLANNER_GOALS = {
-    "goal_pose": Topic(POSE_STAMPED, "A goal in the odometry's frame; its heading is ignored."),
+    "goal_pose": Topic(POSE_STAMPED, "A goal; its heading is ignored."),
     "goals": Topic(PATH, "Goals to pass in turn; an empty path cancels them."),
 }
 PLANNER_OUTPUTS = {
     "~/plan": Topic(PATH, "The chosen rollout."),
     "~/tube": Topic(MARKERS, "Its calibrated ellipses."),
+}
+GUARD_OUTPUTS = {
+    "~/state": Topic(
+        STRING,
+        "On each change: `waiting`, `idle`, `passing`, `limiting` or `braking`, and after a colon "
+        "the reason.",
+        latched=True,
+    ),
+    "~/plan": Topic(PATH, "The way to a stop after the command that was sent."),
+    "~/tube": Topic(MARKERS, "Its calibrated ellipses: green if the command passed, else orange."),
 }

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import Odometry
@@ -29,22 +28,6 @@ def odometry_from(message: Any) -> Odometry:
 def frames_of(odometry: Any) -> tuple[str, str]:
     """The fixed frame and the base's frame of a nav_msgs/Odometry."""
     return odometry.header.frame_id or "odom", odometry.child_frame_id or "base_link"
-
-
-def goals_from(message: Any, frame: str) -> list[tuple[float, float]]:
-    """The positions in a PoseStamped or a Path.
-
-    Raises:
-        OcularError: They are in another frame than the odometry's `frame`.
-    """
-    poses = getattr(message, "poses", [message])
-    for given in {each.header.frame_id.lstrip("/") for each in (message, *poses)}:
-        if given not in ("", frame.lstrip("/")):
-            raise OcularError(
-                f"the goal's header.frame_id is {given!r} but must be {frame!r}, as in the "
-                "odometry (in RViz, set the Fixed Frame)"
-            )
-    return [(each.pose.position.x, each.pose.position.y) for each in poses]
 
 
 def action_from(message: Any, dynamics: Dynamics) -> Floats:

@@ -1,4 +1,4 @@
-"""`python -m ocular_ros.nodes calibrator|planner|simulator [--ros-args ...]`."""
+"""`python -m ocular_ros.nodes calibrator|guard|planner|simulator [--ros-args ...]`."""
 
 import sys
 

@@ -18,6 +18,11 @@ def planner() -> int:
     return _run("planner", "PlannerNode")
 
 
+def guard() -> int:
+    """Run `ocular_guard`."""
+    return _run("guard", "GuardNode")
+
+
 def simulator() -> int:
     """Run `ocular_simulator`."""
     return _run("simulator", "SimulatorNode")

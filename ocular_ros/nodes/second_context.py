@@ -17,6 +17,11 @@ def has_other_type(node: Node, topic: str, message_class: type) -> bool:
     )
 
 
+def second_name(name: str) -> str:
+    """What the hidden node of the node `name` is called."""
+    return f"_{name}_second_type"
+
+
 class SecondContext:
     """A hidden node in a context of its own, whose callbacks run on the thread of `owner`.
 
@@ -24,11 +29,12 @@ class SecondContext:
     polls it.
     """
 
-    def __init__(self, owner: Node) -> None:
+    def __init__(self, owner: Node, polled: bool = True) -> None:
+        """A node that only publishes need not be `polled`."""
         context = Context()
         context.init([], initialize_logging=False, domain_id=owner.context.get_domain_id())
         self.node = Node(
-            f"_{owner.get_name()}_second_type",
+            second_name(owner.get_name()),
             namespace=owner.get_namespace(),
             context=context,
             enable_rosout=False,
@@ -37,6 +43,8 @@ class SecondContext:
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
         self._owner, self._timer = owner, create_steady_timer(owner, _POLL_SECONDS, self.poll)
+        if not polled:
+            self._timer.cancel()
 
     def poll(self) -> None:
         """Take a message if one is waiting."""

@@ -21,6 +21,8 @@ HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")
 
 _MATCH_SECONDS = 0.1
 _REMATCH_SECONDS = 1.0
+_NO_BACKLOG_SECONDS = 0.05
+"""For so long after the queues were last empty, an urgent message need not wait for them."""
 
 
 class Received(NamedTuple):
@@ -39,6 +41,8 @@ class Input:
     typenames: tuple[str, ...]
     depth: int = 10
     takes_latched: bool = False
+    is_urgent: bool = False
+    """Deliver its messages at once, unless a backlog may be waiting."""
     received: int = 0
     received_at: float = field(default_factory=time.monotonic)
     """Steady time (s) of the last message, or of subscribing."""
@@ -71,7 +75,7 @@ class Subscriptions:
         self._matched_at = dict.fromkeys(inputs, 0.0)
         self._held: list[tuple[int, Received]] = []
         self._due: list[Callable[[], object]] = []
-        self._is_collecting = False
+        self._is_collecting, self._emptied_at = False, 0.0
         self._second: SecondContext | None = None
         # Cyclone DDS does not record when a message arrived.
         is_cyclone = "cyclone" in get_rmw_implementation_identifier()
@@ -155,27 +159,35 @@ class Subscriptions:
         if number := info.get("publication_sequence_number"):
             self._sequence_numbers[message.name].append(number)
         self._held.append((info.get(self._timestamp) or 0, message))
-        self._collect()
+        if source.is_urgent and source.received_at - self._emptied_at < _NO_BACKLOG_SECONDS:
+            self._deliver()
+        else:
+            self._collect()
 
     def _collect(self) -> None:
         if not self._is_collecting:
             self._is_collecting = True
             self._node.executor.create_task(self._after_turn, -1, 0)
 
-    def _after_turn(self, held_before: int, turns: int) -> None:
+    def _after_turn(self, received_before: int, turns: int) -> None:
         """As a task, this runs once the executor has served all that its last wait found ready."""
         if self._second:
             self._second.poll()
         # No backlog outlasts the deepest queue, so a flood cannot hold the messages for ever.
         deepest = max(each.depth for each in self.inputs.values())
-        if len(self._held) > held_before and turns < deepest:
-            self._node.executor.create_task(self._after_turn, len(self._held), turns + 1)
+        received = sum(each.received for each in self.inputs.values())
+        if received > received_before and turns < deepest:
+            self._node.executor.create_task(self._after_turn, received, turns + 1)
             return
-        held, self._held, self._is_collecting = self._held, [], False
-        if held:
-            self._callback(_in_order_of_arrival(held, list(self.inputs)))
+        self._is_collecting, self._emptied_at = False, time.monotonic()
+        self._deliver()
         while self._due:
             self._due.pop(0)()
+
+    def _deliver(self) -> None:
+        held, self._held = self._held, []
+        if held:
+            self._callback(_in_order_of_arrival(held, list(self.inputs)))
 
 
 def _in_order_of_arrival(held: list[tuple[int, Received]], names: list[str]) -> list[Received]:

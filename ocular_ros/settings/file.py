@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 256 * 1024
 _MAX_DEPTH = 12
 _MAX_ENTRIES = 20_000
 _PARAMETERS = "ros__parameters"
-_NODES = ("ocular_simulator", "ocular_planner", "ocular")
+_NODES = ("ocular_simulator", "ocular_guard", "ocular_planner", "ocular")
 
 
 class _Constructor(SafeConstructor):

@@ -8,7 +8,9 @@ from ocular_ros.settings.group import Group
 class PlannerSettings(Group):
     """Limits, sampling and cost weights. The weights were tuned on maps that are in no table."""
 
-    stamped: bool = Field(default=False, description="Publish TwistStamped or AccelStamped.")
+    stamped: bool = Field(
+        default=False, description="Publish stamped commands while nobody subscribes to them."
+    )
     robot_radius: float = Field(default=0.3, ge=0, le=5, description="Radius of the robot (m).")
     margin: float = Field(
         default=0.15,

@@ -4,6 +4,9 @@ from pydantic import Field
 
 from ocular_ros.settings.group import Group
 
+GUARDED = {name: f"{name}_in" for name in ("cmd_vel", "cmd_accel", "ackermann_cmd")}
+"""For each command topic's setting, that of the guard's input."""
+
 
 class TopicSettings(Group):
     """In a bag, an input that is not named takes this default or else the only topic that fits."""
@@ -20,6 +23,12 @@ class TopicSettings(Group):
     ackermann_cmd: str = Field(
         default="ackermann_cmd", description="AckermannDrive or AckermannDriveStamped command."
     )
+    cmd_vel_in: str = Field(default="cmd_vel_in", description="What the guard checks for cmd_vel.")
+    cmd_accel_in: str = Field(default="cmd_accel_in", description="Likewise for cmd_accel.")
+    ackermann_cmd_in: str = Field(
+        default="ackermann_cmd_in", description="Likewise for ackermann_cmd."
+    )
+    tf: str = Field(default="/tf", description="Transforms, for the planner's goals.")
     tf_static: str = Field(
         default="/tf_static", description="Static transforms that hold the mount."
     )

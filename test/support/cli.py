@@ -9,6 +9,7 @@ from ocular_ros.cli import main
 
 ROOT = Path(__file__).resolve().parents[2]
 SIMULATOR_SETTINGS = ROOT / "config" / "simulator.yaml"
+SHIPPED_MODEL = ROOT / "models" / "icy_roads"
 ROVER_SETTINGS = """\
 /**:
   ros__parameters:

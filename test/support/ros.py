@@ -54,10 +54,13 @@ class Peer:
         self.node.create_subscription(message_class(typename), topic, self.heard[topic].append, qos)
         return self.heard[topic]
 
+    def advertise(self, topic, typename, qos=100):
+        self.publishers[topic] = self.node.create_publisher(message_class(typename), topic, qos)
+
     def offer(self, typenames, qos=100):
         """Create publishers, and wait until each has a subscriber."""
         for topic, typename in typenames.items():
-            self.publishers[topic] = self.node.create_publisher(message_class(typename), topic, qos)
+            self.advertise(topic, typename, qos)
         self.until(
             lambda: all(self.publishers[topic].get_subscription_count() for topic in typenames)
         )
@@ -81,17 +84,18 @@ class Peer:
     def says(self, part, words):
         return part in self.diagnostics and words in self.diagnostics[part].message
 
-    def call(self, service, name, **fields):
+    def call(self, service, name, meanwhile=lambda: None, **fields):
         client = self.node.create_client(service, name)
-        self.until(client.service_is_ready)
+        self.until(client.service_is_ready, meanwhile=meanwhile)
         future = client.call_async(service.Request(**fields))
-        self.until(future.done)
+        self.until(future.done, meanwhile=meanwhile)
         self.node.destroy_client(client)
         return future.result()
 
-    def set(self, node, name, value):
+    def set(self, node, name, value, meanwhile=lambda: None):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(SetParameters, f"/{node}/set_parameters", parameters=parameters).results[0]
+        service = f"/{node}/set_parameters"
+        return self.call(SetParameters, service, meanwhile, parameters=parameters).results[0]
 
 
 class Live:

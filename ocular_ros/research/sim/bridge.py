@@ -7,9 +7,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ocular_ros.messages import cdr
-from ocular_ros.messages.camera import build_camera_info, build_transform
+from ocular_ros.messages.camera import build_camera_info
 from ocular_ros.messages.images import build_image
 from ocular_ros.messages.motion import build_odometry, build_path
+from ocular_ros.messages.transforms import build_transform
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.research.sim.rig import BASE_FRAME, CAMERA_FRAME, ODOM_FRAME
 from ocular_ros.research.sim.simulator import Simulator
