@@ -9,6 +9,16 @@ from ocular_ros import __version__
 from support.cli import ROOT
 
 
+def _reuse_machine_code(installed):
+    """Numba trusts its cache if the source's time and size are the same."""
+    for file in (ROOT / "ocular_ros").rglob("*"):
+        copy = installed / file.relative_to(ROOT / "ocular_ros")
+        if file.suffix in (".nbi", ".nbc") and copy.parent.is_dir():
+            shutil.copy(file, copy)
+        elif file.suffix == ".py" and copy.exists():
+            shutil.copystat(file, copy)
+
+
 def test_a_wheel_runs_the_demo_outside_the_checkout():
     ignored = shutil.ignore_patterns(".*", "build", "install", "log", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, "source", ignore=ignored)
@@ -16,6 +26,7 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
     subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
     shutil.rmtree("source")
     (package,) = Path("prefix").resolve().rglob("ocular_ros/installed.py")
+    _reuse_machine_code(package.parent)
     environment = os.environ | {
         "PYTHONPATH": f"{package.parents[1]}:{os.environ.get('PYTHONPATH', '')}"
     }
@@ -27,11 +38,13 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
     for file in ("launch/ocular.launch.py", "config/ocular.rviz", "isaac/icy_roads.py"):
         assert (share / file).is_file()
     programs = {each.name: each for each in Path("prefix").rglob("bin/*")}
-    helpers = ("calibrator", "planner", "simulator", "parameters")
+    helpers = ("calibrator", "guard", "planner", "simulator", "parameters")
     assert set(programs) == {"ocular", *(f"ocular_{name}" for name in helpers)}
     shown = subprocess.check_output([programs["ocular"], "demo"], env=environment, text=True)
     assert all(words in shown for words in ("asphalt", "ice", "uncalibrated", "2 of 2 subgoals"))
-    assert "data:image/png" in Path("report.html").read_text()
+    assert "Alone it hits the bank" in shown
+    assert "behind the guard it stays" in shown
+    assert Path("report.html").read_text().count("data:image/png") == 2
 
 
 def test_the_versions_agree():

@@ -50,13 +50,23 @@ class RobotKind(str, Enum):
 def demo(
     map_name: MapOption = "icySide", seed: SeedOption = 0, report: ReportOption = DEFAULT_REPORT
 ) -> None:
-    """Drive a map that the shipped model never saw, as three ROS processes on loopback."""
+    """Charge ice with and without the guard; then let the planner drive a map over ROS.
+
+    The shipped model never saw the default map. The nodes are three processes on loopback.
+    """
     from ocular_ros.nodes.main import require_ros
 
     require_ros()
-    from ocular_ros.installed import share_folder
+    from ocular_ros.installed import share_folder, shipped_model
+    from ocular_ros.model.folder import load
     from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
-    from ocular_ros.research.reports.runs import SHORT_RUN_NOTE, coverage_rows, demo_page
+    from ocular_ros.research.experiments.charge import charge
+    from ocular_ros.research.reports.runs import (
+        SHORT_RUN_NOTE,
+        charge_words,
+        coverage_rows,
+        demo_page,
+    )
     from ocular_ros.research.sim.maps import world_named
     from ocular_ros.research.sim.observed import ObservedRun
     from ocular_ros.research.sim.simulator import Robot
@@ -64,20 +74,22 @@ def demo(
     REPORTS.check(report)
     run = ObservedRun(world_named(map_name), Robot.on_ice().physics.model)
     isolate_from_robots()
-    print(
-        "Starting the simulator, calibrator and planner. The first start compiles for a while.",
-        flush=True,
-    )
+    print("The first start compiles for a while.", flush=True)
+    bare, guarded = charge(None, seed), charge(load(shipped_model()), seed)
+    print(charge_words(bare, guarded))
+    print("Starting the simulator, calibrator and planner.", flush=True)
     arguments = ["--params-file", str(share_folder() / "config" / "simulator.yaml")]
+    arguments += ["-p", f"model:={json.dumps(str(shipped_model()), ensure_ascii=False)}"]
     for value in (f"map:={run.world.name}", f"seed:={seed}", "lockstep:=true"):
         arguments += ["-p", f"simulator.{value}"]
     exit_codes = run_scenario(run, arguments)
     print_table(coverage_rows(run))
     print(SHORT_RUN_NOTE)
-    finish(page := demo_page(run), report)
+    finish(page := demo_page(run, bare, guarded), report)
     if not page.good or any(exit_codes.values()):
         raise OcularError(
-            f"the run ended in {run.referee.outcome}, and the nodes exited with {exit_codes}"
+            f"the guarded robot {guarded.outcome}, the planner's run ended in "
+            f"{run.referee.outcome}, and the nodes exited with {exit_codes}"
         )
 
 
