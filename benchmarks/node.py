@@ -116,15 +116,15 @@ def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: f
             if topic != "cmd_accel":
                 publishers[topic].publish(raw)
                 continue
-            while _await_next(executor, answers, 0):
+            while await_next(executor, answers, 0):
                 pass
             sent = time.perf_counter()
             publishers[topic].publish(raw)
-            if _await_next(executor, answers, 0.3) and cpu_before is not None:
+            if await_next(executor, answers, 0.3) and cpu_before is not None:
                 delays.append(time.perf_counter() - sent)
         cpu = (_cpu_seconds(process) - cpu_before) / (_FRAMES - _WARM_FRAMES)
         node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 1)
-        _await_next(executor, reports, 2.5)
+        await_next(executor, reports, 2.5)
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(20)
@@ -133,7 +133,8 @@ def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: f
     return Measured(cpu, np.array(delays), cdr.decode(answers[-1], cdr.ODOMETRY), inputs)
 
 
-def _await_next(executor: SingleThreadedExecutor, messages: list, seconds: float) -> bool:
+def await_next(executor: SingleThreadedExecutor, messages: list, seconds: float) -> bool:
+    """Spin until `messages` has grown, for at most `seconds`; whether it has."""
     known, deadline = len(messages), time.perf_counter() + seconds
     while True:
         executor.spin_once(timeout_sec=max(deadline - time.perf_counter(), 0))

@@ -1,4 +1,4 @@
-"""Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo`, `bare` or `plain MODEL.pkl`."""
+"""Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo|relay|bare|plain MODEL.pkl`."""
 
 import contextlib
 import json
@@ -31,6 +31,15 @@ class Echo(Node):
     def on_command(self, _: Accel) -> None:
         """Reply."""
         self.answers.publish(Odometry())
+
+
+class Relay(Node):
+    """Passes each command on."""
+
+    def __init__(self) -> None:
+        super().__init__("baseline")
+        commands = self.create_publisher(Accel, "cmd_accel", 10)
+        self.create_subscription(Accel, "cmd_accel_in", lambda each: commands.publish(each), 10)
 
 
 class Bare(Echo):
@@ -98,4 +107,5 @@ class Plain(Bare):
 if __name__ == "__main__":
     rclpy.init()
     with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin({"echo": Echo, "bare": Bare, "plain": Plain}[sys.argv[1]](*sys.argv[2:]))
+        nodes = {"echo": Echo, "relay": Relay, "bare": Bare, "plain": Plain}
+        rclpy.spin(nodes[sys.argv[1]](*sys.argv[2:]))

@@ -19,6 +19,7 @@ from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running
 from ocular_ros.nodes.spinning import ros_context
 
 _ARGUMENTS = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
+_ARGUMENTS += ["-p", f"model:={ROOT / 'models/icy_roads'}"]
 
 
 def run() -> None:

@@ -1,0 +1,76 @@
+"""The delay that the guard adds to a command over DDS, against an rclpy relay."""
+
+import cmath
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+from geometry_msgs.msg import Accel, Vector3
+from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+
+from benchmarks.common import ROOT, compare
+from benchmarks.node import await_next
+from ocular_ros.installed import shipped_model
+from ocular_ros.messages.motion import odometry_from
+from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running_nodes
+from ocular_ros.nodes.spinning import ros_context
+
+_WARM_COMMANDS = 20
+_SPEED = 1.5
+_ENDS = (22, 2)
+"""Along the road, in metres from the start. There is ice between them."""
+_TARGET_SECONDS = 0.005
+
+
+def run(commands: int = 1000) -> None:
+    """Commands at about 20 Hz, at random moments, drive the simulated robot to and fro."""
+    isolate_from_robots()
+    arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
+    arguments += ["-p", f"model:={shipped_model()}"]
+    relay = [sys.executable, "-m", "benchmarks.plain_nodes", "relay"]
+    with ros_context():
+        (ours, speed), (plain, _) = (
+            _drive(each, arguments, commands) for each in (node_command("guard", arguments), relay)
+        )
+    for share in (50, 99):
+        delays = (np.percentile(each, share) for each in (ours, plain))
+        compare(f"command in to command out, p{share} of {commands}", *delays)
+    verdict = "met" if np.percentile(ours, 99) <= _TARGET_SECONDS else "MISSED"
+    print(f"  at a mean {speed:.1f} m/s; target p99 of {1e3 * _TARGET_SECONDS:g} ms: {verdict}")
+
+
+def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[float], float]:
+    """The delays (s) through the node of `command`, and the robot's mean speed (m/s)."""
+    node, executor, rng = Node("driver"), SingleThreadedExecutor(), np.random.default_rng(0)
+    executor.add_node(node)
+    odometry, answers, delays, speeds, leg = [], [], [], [], 0
+    node.create_subscription(Odometry, "odom", odometry.append, 1)
+    node.create_subscription(Accel, "cmd_accel", answers.append, 10, raw=True)
+    wishes = node.create_publisher(Accel, "cmd_accel_in", 10)
+    with running_nodes(arguments, ("simulator", "calibrator")):
+        process = subprocess.Popen(command, cwd=ROOT)
+        try:
+            while not (odometry and wishes.get_subscription_count()):
+                assert process.poll() is None
+                executor.spin_once(timeout_sec=0.1)
+            for _ in range(_WARM_COMMANDS + count):
+                await_next(executor, [], rng.uniform(0.02, 0.08))
+                reading = odometry_from(odometry[-1])
+                (x, y, yaw), velocity = reading.planar_pose, complex(*reading.twist[:2])
+                leg += abs(_ENDS[leg % 2] - x) < 1
+                wanted = cmath.rect(_SPEED, cmath.phase(complex(_ENDS[leg % 2] - x, -4 * y)) - yaw)
+                push = 1.5 * (wanted - velocity) / max(abs(wanted - velocity), 1)
+                wish, sent = Accel(linear=Vector3(x=push.real, y=push.imag)), time.perf_counter()
+                wishes.publish(wish)
+                await_next(executor, answers, 1)
+                delays.append(time.perf_counter() - sent)
+                speeds.append(abs(velocity))
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.wait(20)
+            node.destroy_node()
+    return delays[_WARM_COMMANDS:], float(np.mean(speeds))
