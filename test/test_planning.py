@@ -287,11 +287,10 @@ def test_it_stays_steady_with_100_ms_of_delay(robots, kind):
 def test_it_only_creeps_over_unseen_ground(shipped):
     pilot = Pilot(shipped, POINT.settings)
     pilot.set_goals([(6, 0)])
-    for _ in range(5):
-        states = pilot.drive(
-            _moving(0.3), Grid(np.zeros((320, 320), np.uint8), (-8.0, -8.0), 0.05)
-        ).plan.rollout.states
-    assert 0.2 < states[:, 4].mean() < states[:, 4].max() < 0.55
+    unseen, speeds = Grid(np.zeros((320, 320), np.uint8), (-8.0, -8.0), 0.05), [0.0]
+    for _ in range(30):
+        speeds.append(speeds[-1] + 0.1 * pilot.drive(_moving(speeds[-1]), unseen).command[0])
+    assert 0.2 < np.mean(speeds[10:]) < max(speeds) < 0.55
 
 
 def test_it_brakes_when_no_rollout_is_feasible(shipped):

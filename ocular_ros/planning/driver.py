@@ -73,6 +73,7 @@ class Driver:
         other.supervisor.brakes = self.supervisor.brakes
         other.supervisor.settings = self.settings.planner
         self.supervisor = other.supervisor
+        self.rule.take_over_from(other.rule)
 
     def tick(self, now: float) -> Decision:
         """Drive if the supervisor allows it, and else stop. `now` is on its clock (s)."""

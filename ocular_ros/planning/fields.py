@@ -25,9 +25,9 @@ class Field(NamedTuple):
     resolution: float
 
 
-def clearance_field(grid: Grid, blocked: Bools) -> Field:
-    """The distance to the nearest cell whose code is `blocked`."""
-    free = cv2.LUT(grid.codes, (~blocked).view(np.uint8))
+def clearance_field(solid: Bools, grid: Grid) -> Field:
+    """The distance to the nearest of the `solid` cells of `grid`."""
+    free = (~solid).view(np.uint8)
     cells = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_5)
     # An obstacle may lie anywhere in its cell; and the transform of an empty map is near overflow.
     metres = (np.minimum(cells, 2 * len(free)) - np.float32(0.5)) * np.float32(grid.resolution)

@@ -76,7 +76,7 @@ class Guard(Driver):
         wished, last = (rollouts.from_body(each) for each in (wish, self.supervisor.held))
         action, stop, objection, is_safe = self.rule.nearest(wished, last)
         plan = Plan(action[None], stop, is_safe)
-        if not objection or np.array_equal(action, wished):
+        if np.array_equal(action, wished):
             return Decision(wish, "passing", "", plan)
         state = "limiting" if is_safe else "braking"
         return Decision(rollouts.to_body(action), state, REASONS[objection], plan)

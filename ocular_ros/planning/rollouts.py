@@ -20,6 +20,7 @@ from ocular_ros.terrain.map import Grid
 
 LONGEST_STOP = 15.0
 """Seconds. A robot that still moves after braking for so long cannot stop by itself."""
+_STILL_SLOWING = 0.99
 _BRAKING_SHARE = 0.5
 """Of the speed, shed in one step when braking gently; more would ring with a delayed command."""
 
@@ -137,17 +138,18 @@ class CalibratedRollouts:
         """Hold each of the `actions` (m x N) for `held` steps, and then brake.
 
         Returns:
-            The rollouts, and how many steps of each count: until it is under `rest_speed` with no
-            command in flight, or meets the fallback at more than a `creep` (m/s).
+            The rollouts, and how many steps of each count. With no command in flight, a stop ends
+            under `rest_speed`, or at a `creep` (m/s) that is not slowing. It also ends where it
+            meets the fallback at more than a creep.
         """
         dynamics, count = self.model.dynamics, actions.shape[1]
         longest = math.ceil(LONGEST_STOP / dynamics.dt)
         shortest = held + (remembered_steps(dynamics) if self.answering.history_width else 1)
         sequences, steps = np.zeros((longest, *actions.shape)), np.full(count, longest)
-        sequences[:held] = actions
+        sequences[:held], speeds = actions, np.full(count, np.inf)
 
         def are_over(taken: int, states: Floats, leaves: Ints) -> bool:
-            return _note_ends(steps, taken, states, leaves, rest_speed * (taken >= shortest), creep)
+            return _note_ends(steps, speeds, taken, shortest, states, leaves, rest_speed, creep)
 
         brake_from = np.full(count, held) if dynamics.headingless else None
         return self._roll(sequences, brake_from, np.full(longest, braking_limit), are_over), steps
@@ -222,13 +224,22 @@ class CalibratedRollouts:
 
 @compiled
 def _note_ends(
-    steps: Ints, taken: int, states: Floats, leaves: Ints, rest_speed: float, creep: float
+    steps: Ints,
+    speeds: Floats,
+    taken: int,
+    shortest: int,
+    states: Floats,
+    leaves: Ints,
+    rest_speed: float,
+    creep: float,
 ) -> bool:
-    """Lower the `steps` of the stops that end here. Returns whether all have ended."""
+    """Update the `speeds`, and the `steps` of stops that end here. Returns whether all have."""
     for n in range(len(steps)):
         speed = math.sqrt(states[4, n] ** 2 + states[5, n] ** 2)
-        if speed < rest_speed or (leaves[n] < 0 and not speed <= creep):
+        settled = speed < rest_speed or _STILL_SLOWING * speeds[n] < speed <= creep
+        if (settled and taken >= shortest) or (leaves[n] < 0 and not speed <= creep):
             steps[n] = min(steps[n], taken)
+        speeds[n] = speed
     return bool(steps.max() <= taken)
 
 

@@ -1,5 +1,6 @@
 """The rule that sets the speed: after any command the robot must still be able to stop."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,14 +10,15 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.model.model import Model
-from ocular_ros.motion.history import COMMANDS
+from ocular_ros.motion.history import COMMANDS, remembered_steps
 from ocular_ros.planning.blind import FACING
 from ocular_ros.planning.commands import calibrated_range, command_limits, moves
-from ocular_ros.planning.fields import Field, clearance_field, value_at, values_at
+from ocular_ros.planning.fields import Field, value_at, values_at
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
+from ocular_ros.planning.surroundings import Surroundings
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
-from ocular_ros.terrain.classes import UNKNOWN, class_flags, obstacle_codes
+from ocular_ros.terrain.classes import class_flags, obstacle_codes
 from ocular_ros.terrain.map import Grid
 
 HELD_STEPS = 2
@@ -30,15 +32,22 @@ REASONS = (
     "it would not come to rest",
     "it could not stop at the goal",
 )
-_FROM_STOP, _FROM_SIDE = np.linspace(0, 1, 11)[:-1], np.linspace(0, 1, 8)[:-1]
+_FROM_STOP, _FROM_SIDE = np.linspace(0, 1, 11)[:-1], np.linspace(0, 1, 6)[:-1]
 _FROM_LAST = np.array([-0.15, 0.0, 0.08, 0.2, 0.4])
+_TURN_SHARES = (0.0, -1.0)
 _OVER_A_CREEP = 1.25
 """A base that is told to creep is predicted to go a little faster or slower."""
 _LEAVING_ROOM = 0.5
 """Metres beyond the margin, within which the robot is still at an obstacle and may leave it."""
 _WOBBLE = 0.03
 """Metres that a base may shift as it turns on the spot, or before it answers a command."""
-_IS_UNKNOWN = np.arange(256) == UNKNOWN
+_TURNING_CREEPS = 3.0
+"""A forward camera never sees the inside of a tight turn. Up to so many times the speed of a
+creep, the robot's flank may sweep it."""
+_LEVER = 0.15
+"""Metres for each radian. It is short, so that the robot would rather give up a turn than stop."""
+_AS_COMMANDED = 0.003
+"""The weight of the commands themselves: on ice, many of them have the same effect."""
 
 
 class Choice(NamedTuple):
@@ -72,9 +81,8 @@ class StoppingRule:
         self._range = calibrated_range(model)
         self._velocity = self._moves * np.where(np.isin(model.dynamics.action, "linear.y"), 1j, 1)
         # A class that was never driven on may well be a wall that nobody listed.
-        self._blocked = obstacle_codes(classes) | ~(
-            model.known_ground.driven | class_flags(classes, classes.passable)
-        )
+        drivable = model.known_ground.driven | class_flags(classes, classes.passable)
+        self._surroundings = Surroundings(obstacle_codes(classes) | ~drivable)
         self._limits = _Limits(
             planner.robot_radius,
             planner.margin,
@@ -83,14 +91,18 @@ class StoppingRule:
             settings.camera.rpy[2] if settings.camera.rpy else 0.0,
             planner.goal_tolerance,
         )
-        self._mapped: Grid | None = None
+        self._halted_at = (math.nan, math.nan)
 
     def fields(self) -> tuple[Field, Field]:
         """The distances to the nearest obstacle, and to the nearest ground that was not seen."""
-        if (grid := self._rollouts.ground.grid) is not self._mapped:
-            self._fields = clearance_field(grid, self._blocked), clearance_field(grid, _IS_UNKNOWN)
-            self._mapped = grid
-        return self._fields
+        x, y, cos, sin = self._rollouts.start[:4, 0].tolist()
+        camera = complex(cos, sin) * cmath.rect(1, self._limits.camera_yaw)
+        return self._surroundings.fields(self._rollouts.ground.grid, complex(x, y), camera)
+
+    def take_over_from(self, other: "StoppingRule") -> None:
+        """Remember what `other` has noticed."""
+        other._surroundings.blocked = self._surroundings.blocked
+        self._surroundings, self._halted_at = other._surroundings, other._halted_at
 
     def nearest(
         self, wish: Floats, last: Floats, goal: tuple[float, float] = (math.nan, math.nan)
@@ -100,7 +112,8 @@ class StoppingRule:
         `last` is the action in force. With a `goal`, the robot must also not slide past it.
         """
         rollouts, limits = self._rollouts, self._limits
-        actions = self._candidates(wish, last)
+        room_now, least_room = self._room()
+        actions = self._candidates(wish, last, has_slid=room_now < least_room)
         stops, steps = rollouts.stops(
             actions,
             HELD_STEPS,
@@ -110,14 +123,44 @@ class StoppingRule:
         )
         objections = _objections(
             rollouts.start, stops.states, stops.radius, stops.leaf, steps, self._asked(actions),
-            *self.fields(), limits, goal,
+            *self.fields(), limits, least_room, goal,
         )  # fmt: skip
-        distance = np.square(actions - actions[:, 1:2]).sum(axis=0)
-        distance[0], distance[objections != SAFE] = -1, np.inf
-        is_safe = bool(distance.min() < np.inf)
-        chosen = int(distance.argmin()) if is_safe else 2
+        distance = self._distances(actions, stops.states)
+        distance[0], safe = -1, objections == SAFE
+        chosen = int(np.where(safe, distance, np.inf).argmin()) if safe.any() else 2
+        # The wish itself may be far out of range; what stands in the way shows in the next best.
+        next_best = np.where(distance < distance[chosen], distance, -2).argmax()
         stop = stops.only(chosen, steps[chosen])
-        return Choice(actions[:, chosen], stop, int(objections[0]), is_safe)
+        return Choice(actions[:, chosen], stop, int(objections[next_best]), bool(safe.any()))
+
+    def _distances(self, actions: Floats, states: Floats) -> Floats:
+        """The squared distance of each of the `_candidates` from the wish.
+
+        For a base that turns, it is mostly in how they move it: a car that is told to turn on
+        the spot does nothing, which is far from any wish to drive.
+        """
+        dynamics = self._rollouts.model.dynamics
+        distance = np.square(actions - actions[:, 1:2]).sum(axis=0)
+        if dynamics.headingless:
+            return np.asarray(distance)
+        poses = states[: HELD_STEPS + remembered_steps(dynamics)][-1, :4]
+        x, y, cos, sin = np.square((poses - poses[:, 1:2]) / (HELD_STEPS * dynamics.dt))
+        return np.asarray(x + y + _LEVER**2 * (cos + sin) + _AS_COMMANDED * distance)
+
+    def _room(self) -> tuple[float, float]:
+        """The distance to the nearest obstacle (m), and the least that a creep may leave.
+
+        Inside the margin, that is measured where the robot halted, so that wobbles cannot add up.
+        """
+        (x, y, _, _, vx, vy), limits = self._rollouts.start[:6, 0].tolist(), self._limits
+        clearance, kept_clear = self.fields()[0], limits.radius + limits.margin
+        now = value_at(clearance, x, y)
+        then = (
+            -math.inf if math.isnan(self._halted_at[0]) else value_at(clearance, *self._halted_at)
+        )
+        if now >= min(then, kept_clear) or math.hypot(vx, vy) > _OVER_A_CREEP * limits.creep_speed:
+            self._halted_at, then = (x, y), now
+        return now, min(then, kept_clear) - _WOBBLE
 
     def _asked(self, actions: Floats) -> Floats:
         """The body-frame velocity that each action commands, as a complex number; else NaN."""
@@ -125,29 +168,32 @@ class StoppingRule:
             return np.full(actions.shape[1], complex(math.nan))
         return np.asarray(self._velocity @ actions)
 
-    def _candidates(self, wish: Floats, last: Floats) -> Floats:
+    def _candidates(self, wish: Floats, last: Floats, has_slid: bool) -> Floats:
         """m x N: the wish, the same within the calibrated range, braking, and what lies between."""
         brake = self._rollouts.braking_action(self._braking_limit)
         if self._rollouts.model.dynamics.headingless:
             known = wish * min(1, self._range[1].min() / (math.hypot(*wish) + 1e-12))
-            side, slow = np.zeros(2), (known / 4, known / 8)
-        else:
-            known = wish.clip(*self._range)
-            side, speed = known * ~self._moves, math.hypot(*known[self._moves]) + 1e-12
-            share = min(self._limits.creep_speed / speed, 1)
-            slow = side + (known - side) * share, (side + (known - side) * share) / 2
-            last = last.clip(np.minimum(known, 0), np.maximum(known, 0))
-        lines = (
-            start + np.outer(shares, known - start)
-            for start, shares in ((brake, _FROM_STOP), (side, _FROM_SIDE), (last, _FROM_LAST))
-        )
-        actions = np.vstack([wish, known, *lines, *slow])
-        if not self._rollouts.model.dynamics.headingless:
-            actions[1:] = actions[1:].clip(np.minimum(known, 0), np.maximum(known, 0))
-        else:
-            length = np.linalg.norm(actions[1:], axis=1, keepdims=True) + 1e-12
-            actions[1:] *= np.minimum(1, max(math.hypot(*known), math.hypot(*brake)) / length)
-        return np.ascontiguousarray(actions.T)
+            actions = _between(known, brake, np.zeros(2), last)
+            length = np.linalg.norm(actions, axis=1, keepdims=True) + 1e-12
+            actions *= np.minimum(1, max(math.hypot(*known), math.hypot(*brake)) / length)
+            return np.vstack([wish, known, actions]).T.copy()
+        known, creep = wish.clip(*self._range), self._limits.creep_speed
+        turn, travel = known * ~self._moves, known * self._moves
+        crept = travel * min(creep / (math.hypot(*travel) + 1e-12), 1)
+        box = np.minimum(known, 0), np.maximum(known, 0)
+        actions = _between(known, brake, turn, last).clip(*box)
+        travels = travel, last.clip(*box) * self._moves, crept, crept / 2
+        others = [turn + crept, turn + crept / 2]
+        others += [each + share * turn for each in travels for share in _TURN_SHARES]
+        if has_slid and wish.any():  # On an icy slope, it takes a command to stand still.
+            others += [each * np.eye(len(wish))[0] for each in (creep / 4, -creep / 4)]
+        return np.vstack([wish, known, actions, *others]).T.copy()
+
+
+def _between(wish: Floats, brake: Floats, side: Floats, last: Floats) -> Floats:
+    """Actions (N x m) on the lines from each of three others to the `wish`; `brake` is the first."""
+    lines = (brake, _FROM_STOP), (side, _FROM_SIDE), (last, _FROM_LAST)
+    return np.vstack([start + np.outer(shares, wish - start) for start, shares in lines])
 
 
 def stopping_distances(
@@ -187,6 +233,7 @@ def _objections(
     clearance: Field,
     seen: Field,
     limits: _Limits,
+    least_room: float,
     goal: tuple[float, float],
 ) -> Ints:
     """SAFE, or what is wrong with each of N stops. `asked` is as `_asked` gives it."""
@@ -210,8 +257,10 @@ def _objections(
         nose = complex(x[-1], y[-1]) + ahead * limits.radius
         view_ahead = value_at(seen, nose.real, nose.imag)
         # The tube of a robot at an obstacle overlaps it, whichever way it goes.
-        no_nearer = creeps and room.min() >= room_now - _WOBBLE
-        leaves_it = no_nearer and room[-1] > room_now
+        no_nearer = creeps and room.min() >= max(least_room, room_now - _WOBBLE)
+        leaves_it = creeps and not stays and room.min() >= room_now - _WOBBLE
+        leaves_it &= room[-1] > room_now + (0 if no_nearer else _WOBBLE / 10)
+        flank = limits.radius * (speed.max() > _TURNING_CREEPS * limits.creep_speed)
         to_goal = np.hypot(x - goal[0], y - goal[1])
         if not (creeps or promised.all()):
             unseen = view[np.argmin(promised)] < limits.radius
@@ -225,7 +274,7 @@ def _objections(
             objections[n] = SAFE if stays or looking or escaping or view_ahead > 0 else UNSEEN
         elif speed[-1] >= limits.rest_speed:
             objections[n] = NO_STOP
-        elif not (np.all(view >= tube) and view_ahead >= tube[-1]):
+        elif not (np.all(view >= flank + tube) and view_ahead >= tube[-1]):
             objections[n] = UNSEEN
         elif to_goal.min() < min(
             to_goal[-1] - limits.goal_tolerance / 2, 3 * limits.goal_tolerance
