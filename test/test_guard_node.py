@@ -8,13 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ocular_ros.api import fit
 from ocular_ros.messages import cdr
 from ocular_ros.messages.interface import MARKERS
-from ocular_ros.messages.motion import build_command
+from ocular_ros.messages.model import encode_model
+from ocular_ros.messages.motion import action_from, build_command
 from ocular_ros.nodes.endpoints import LATCHED, message_class
 from ocular_ros.nodes.scenario import node_command
+from ocular_ros.research.sim.explorer import gather
 from ocular_ros.research.sim.maps import world_named
+from ocular_ros.research.sim.simulator import Robot
 from support.drive import driving
+from support.ros import node_process, other_context, peer_session
 from support.scene import ROBOT
 
 PLAIN, STAMPED = cdr.INPUT_TYPES["cmd_accel"]
@@ -106,6 +111,39 @@ def test_it_stops_for_a_silent_driver_a_bad_command_a_silent_calibrator_and_ctrl
         drive.peer.spin(0.2)
         assert (drive.commands[-1].tolist(), drive.speed < 0.4) == ([0, 0], True)
         assert stick.least_room > 0
+
+
+def test_the_model_chooses_the_topics_and_without_inputs_no_motion_passes(shipped):
+    def fitted(kind):
+        robot = Robot.on_ice(kind)
+        return fit(gather(world_named("icySide"), robot, 1000, 0), robot.settings, "split")
+
+    def check(model, topic):
+        plain, stamped = cdr.INPUT_TYPES[topic]
+        heard = peer.listen(f"/{topic}", stamped)
+        models.publish(encode_model(model))
+        peer.offer({f"/{topic}_in": plain})
+        wish = build_command(np.ones(2), model.dynamics)
+        peer.until(lambda: heard, meanwhile=lambda: peer.send(f"/{topic}_in", wish))
+        assert not np.any([action_from(each, model.dynamics) for each in heard])
+
+    with (
+        peer_session() as peer,
+        other_context("ocular") as calibrator,
+        node_process("guard", "-p", "model:=no_such_folder"),
+    ):
+        peer.until(lambda: peer.says(STATE, "waiting: for the calibrator's model"))
+        models = calibrator.create_publisher(message_class(cdr.BYTES), "/ocular/model", LATCHED)
+        check(shipped, "cmd_accel")
+        check(fitted("unicycle"), "cmd_vel")
+        peer.until(lambda: not peer.node.count_publishers("/cmd_accel"))
+        assert peer.set("ocular_guard", "planner.robot_radius", 0.6).successful
+        assert "are fixed" in peer.set("ocular_guard", "topics.cmd_vel", "other").reason
+        if message_class(cdr.ACKERMANN):
+            check(fitted("ackermann"), "ackermann_cmd")
+        else:
+            models.publish(encode_model(fitted("ackermann")))
+            peer.until(lambda: peer.says(STATE, "ackermann_msgs is not installed"))
 
 
 @pytest.mark.parametrize(

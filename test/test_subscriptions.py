@@ -99,6 +99,15 @@ def test_a_backlog_keeps_its_order_across_topics(listener, talker, monkeypatch, 
     assert listener.numbers(len(pattern)) == list(range(len(pattern)))
 
 
+def test_an_urgent_message_does_not_overtake_a_backlog(listener, talker):
+    listener.subscribe(o=Input("o", (TWIST,)), c=Input("c", (TWIST,), is_urgent=True))
+    listener.subscriptions.create_timer(0.01, lambda: None)
+    listener.connect(odometry := offer(talker, "o"), commands := offer(talker, "c"))
+    time.sleep(0.1)
+    send_in_turn([odometry] * 5 + [commands])
+    assert listener.numbers(6) == list(range(6))
+
+
 def test_a_timer_sees_what_arrived_while_the_node_was_busy(listener, talker):
     listener.subscribe(o=Input("o", (TWIST,)))
     listener.connect(publisher := offer(talker, "o"))

@@ -65,7 +65,6 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         self._diagnostics = Diagnostics(self)
         self._loader = ModelLoader(self._prepare)
         self._other_robot: _Prepared | None = None
-        self._levels: dict[str, float] = {}
         self._refusal = ""
         self._raised_at = self._shown_at = -math.inf
         self._exit_by = math.inf
@@ -152,7 +151,9 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         if self.driver is None:
             waiting = f"for the calibrator's model on {self._inputs['model'].topic}"
             state = "waiting"
-            reason = self._refusal or ("for the model to load" if self._loader.is_busy else waiting)
+            reason = self._refusal or (
+                "for the model to load" if self._loader.is_pending else waiting
+            )
         return f"{state}: {reason}" if reason else state
 
     def report(self) -> None:
@@ -163,24 +164,21 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         if self.driver:
             values["model_id"] = self.driver.rollouts.model.fingerprint
             values["publishes"] = f"{' and '.join(self.base.typenames)} on {self.base.topic}"
-        message = "; ".join([self.state(), *self.problems.values()])
+        state = self.state()
+        unsaid = [each for each in (self._refusal, *self.problems.values()) if each not in state]
+        message = "; ".join([state, *unsaid])
         self._diagnostics.publish({"state": Report(level, message, values)})
 
-    def _heading(self, settings: Settings) -> Heading | None:
-        return face_travel if settings.simulator.turning_base else None
-
     def _build(self, model: Model, settings: Settings) -> Kind:
-        """At the calibrator's alpha and confidence, whatever this node was given."""
-        stored = model.settings.model_dump(include={"alpha", "confidence"})
-        settings = settings.model_copy(update=stored | self._levels)
-        return self.build(model, settings, self._heading(settings))
+        return self.build(*_arguments(model, settings))
 
     def _prepare(self, model: Model) -> _Prepared:
         settings = self.settings
         require_message(cdr.INPUT_TYPES[model.dynamics.command_input][0])
         driver = self._build(model, settings)
-        levels = driver.rollouts.model.settings.model_dump(include={"alpha", "confidence"})
-        self.warm_up(model, settings.model_copy(update=levels), self._heading(settings))
+        self.warm_up(*_arguments(model, settings))
+        used = driver.rollouts.model
+        _ = used.predictor, used.tube_thresholds2, used.fingerprint  # Or a command waits for them.
         return _Prepared(model, settings, driver)
 
     def _follow_model(self) -> None:
@@ -275,7 +273,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         else:
             self._take_row(driver, cdr.stamp_of(message), table_from(message), now)
         # A new model starts its tracking afresh, which says nothing of the one still in use.
-        if self._agreement.is_exact:
+        if self._agreement.is_exact and not self._loader.is_pending:
             supervisor.widening = self._widening
 
     def _take_row(self, driver: Kind, stamp: int, table: Any, now: float) -> None:
@@ -284,9 +282,9 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         if not self._agreement.accepts(table, model, now):
             return
         (row,) = table
-        self._levels = levels = {name: float(row[name]) for name in ("alpha", "confidence")}
-        if tuple(levels.values()) != (model.settings.alpha, model.settings.confidence):
-            driver.use(model.at(**levels))
+        levels = float(row["alpha"]), float(row["confidence"])
+        if levels != (model.settings.alpha, model.settings.confidence):
+            driver.use(model.at(*levels))
         state = CalibratorState(stamp, Status(int(row["status"])), Fault(int(row["fault"])))
         supervisor.add_calibrator_state(state, now)
         del supervisor.objections["model"]
@@ -337,3 +335,10 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         self.settings = settings
         if self._refusal:
             self._loader.retry()
+
+
+def _arguments(model: Model, settings: Settings) -> tuple[Model, Settings, Heading | None]:
+    """Those of a driver at the calibrator's alpha and confidence, whatever this node was given."""
+    levels = model.settings.model_dump(include={"alpha", "confidence"})
+    heading = face_travel if settings.simulator.turning_base else None
+    return model, settings.model_copy(update=levels), heading

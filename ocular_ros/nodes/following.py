@@ -29,13 +29,18 @@ class ModelLoader(Generic[Prepared]):
         atexit.register(self._abandon)
 
     @property
-    def is_busy(self) -> bool:
-        """Whether a model is being prepared."""
+    def is_pending(self) -> bool:
+        """Whether `poll` has yet to deliver the newest model."""
+        return self._job is not None or self._newest != self._started
+
+    @property
+    def _is_busy(self) -> bool:
         return self._job is not None and not self._job.done()
 
     def offer(self, raw: bytes) -> None:
         """Take a serialised `~/model` message. A repeat of the last is ignored."""
-        self._newest = raw
+        if raw != self._newest:  # Keeping the one object makes each later comparison instant.
+            self._newest = raw
 
     def retry(self) -> None:
         """Prepare the newest model again."""
@@ -43,7 +48,7 @@ class ModelLoader(Generic[Prepared]):
 
     def poll(self) -> Prepared | None:
         """What has been prepared since the last call, if anything. Raises what `prepare` raised."""
-        if self.is_busy:
+        if self._is_busy:
             return None
         finished, self._job = self._job, None
         if self._newest != self._started:
@@ -59,7 +64,7 @@ class ModelLoader(Generic[Prepared]):
 
     def _abandon(self) -> None:
         """A compiler cannot be interrupted, and would crash while the interpreter shuts down."""
-        if self.is_busy:
+        if self._is_busy:
             os._exit(0)
 
 
