@@ -17,7 +17,7 @@ from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
 from ocular_ros.settings.reference import setting_fields
 from support import scene
-from support.cli import SIMULATOR_SETTINGS
+from support.drive import ARGUMENTS
 from support.ros import Live, node_process, peer_session
 
 
@@ -136,7 +136,7 @@ sys.exit(main.calibrator())
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT])
 def test_a_signal_brakes_the_planner_even_when_its_terminal_has_gone(number):
-    arguments = ["--params-file", str(SIMULATOR_SETTINGS), "-p", "simulator.map:=practice"]
+    arguments = list(map(str, ARGUMENTS))
     with (
         peer_session() as peer,
         node_process("simulator", *arguments),
