@@ -34,7 +34,7 @@ model: $(VENV)/.test
 	rm -rf build/bags && mkdir -p build/bags
 	$(BIN)/ocular simulate --map icyMain --duration 6000 --seed 1 --out build/bags/icyMain
 	$(BIN)/ocular simulate --map icyMiddle --duration 6000 --seed 2 --out build/bags/icyMiddle
-	$(BIN)/ocular calibrate build/bags/icyMain build/bags/icyMiddle --config config/simulator.yaml --out models/icy_roads --force
+	$(BIN)/ocular calibrate build/bags/icyMain build/bags/icyMiddle --config config/simulator.yaml --out models/icy_roads --force --no-transitions
 	rm -r build/bags models/icy_roads/report.html
 
 $(BIN)/python:

@@ -10,7 +10,9 @@ NAME = "ocular_ros"
 HERE = Path(__file__).parent
 ROS_WHEELS = {
     "rclpy[fastrtps]": "7.1.6",
-    **dict.fromkeys(("sensor-msgs", "nav-msgs", "diagnostic-msgs", "visualization-msgs"), "5.3.6"),
+    **dict.fromkeys(
+        ("sensor-msgs", "nav-msgs", "std-srvs", "diagnostic-msgs", "visualization-msgs"), "5.3.6"
+    ),
 }
 
 

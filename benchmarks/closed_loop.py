@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.common import ROBOT, ROOT
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.folder import load
 from ocular_ros.nodes.scenario import isolate_from_robots, run_scenario
@@ -15,7 +15,7 @@ from ocular_ros.research.sim.observed import ObservedRun
 def run() -> None:
     """Success, steps and coverage."""
     isolate_from_robots()
-    world, model = world_named("icySide"), load(model_folder(""))
+    world, model = world_named("icySide"), load(shipped_model())
     results: dict[str, list[tuple[bool, int, float]]] = {"in-process": [], "over DDS": []}
     for seed in range(10):
         trial = run_trial(world, ROBOT, model, ROBOT.settings, seed)

@@ -8,7 +8,7 @@ from pytorch_mppi import MPPI
 
 from benchmarks.common import ROBOT, compare, side_by_side
 from benchmarks.torch_planner import TorchProblem
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.model.folder import load
 from ocular_ros.planning.costs import speed_limits
 from ocular_ros.planning.pilot import Pilot
@@ -30,7 +30,7 @@ def _compare(settings: PlannerSettings) -> None:
     world, name = world_named("random77"), f"{settings.samples}x{settings.horizon}"
     simulator, stream = Simulator(world, ROBOT, 77), Stream(ROBOT.settings)
     robot = ROBOT.settings.model_copy(update={"planner": settings})
-    pilot = Pilot(load(model_folder("")), robot, heading=face_travel)
+    pilot = Pilot(load(shipped_model()), robot, heading=face_travel)
     pilot.set_goals(world.goals)
     ticks = []
     while len(ticks) < 20 or len(pilot.goals) > 1:

@@ -58,6 +58,13 @@ without a camera there are no grids.
 
 {topic_table(interface.CALIBRATOR_OUTPUTS)}
 
+Its services belong to [learning](learning.md):
+
+| service | type | effect |
+| --- | --- | --- |
+| `~/save` | `std_srvs/srv/Trigger` | Saves what was learned. |
+| `~/calibration_drive` | `std_srvs/srv/SetBool` | Starts or ends that drive. |
+
 ### A row of Gaussians
 
 All fields are float64, in the body frame at the start of the step.
@@ -129,7 +136,8 @@ It also publishes:
 
 ## Launch arguments
 
-`ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator.
+`ros2 launch ocular_ros ocular.launch.py` alone starts only the calibrator, with
+[no model](learning.md).
 
 | argument | effect |
 | --- | --- |
@@ -152,6 +160,8 @@ model folder fixes `dynamics.*`, `terrain.source`, the class names, `footprint.*
 `confidence`, the obstacles and the rest of `map.*` where they are not set.
 
 `ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
-keep the map; any other change starts it afresh. A change that cannot be applied is refused whole.
+keep the map, as does `learning.*` unless learning starts or stops; any other change starts it
+afresh. What was learned is kept until `model` is set. A change that cannot be applied is refused
+whole.
 
 {table(("setting", "default", "allowed", "meaning"), *settings)}""")

@@ -1,14 +1,14 @@
 """The front door: calibration on arrays, rollouts, the planner and a simulator. See `examples/`."""
 
 from ocular_ros.errors import OcularError
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.messages.gaussians import widening_from
 from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.model import model_from
 from ocular_ros.messages.motion import odometry_from
 from ocular_ros.model.evaluation import Evaluation, evaluate
 from ocular_ros.model.fit import Calibration
-from ocular_ros.model.folder import load, save
+from ocular_ros.model.folder import load, load_transitions, save
 from ocular_ros.model.model import LEARNED, Model
 from ocular_ros.model.predictor import Gaussians
 from ocular_ros.model.transitions import Transitions
@@ -47,10 +47,11 @@ __all__ = [
     "fit",
     "grid_from",
     "load",
-    "model_folder",
+    "load_transitions",
     "model_from",
     "odometry_from",
     "save",
+    "shipped_model",
     "widening_from",
     "world_named",
 ]

@@ -45,7 +45,7 @@ class Calibrator:
     ) -> None:
         settings = settings.bound_to(model.settings)
         self.stream = Stream(settings, self._on_tick, self._on_transition)
-        self._publish, self._record = on_prediction, on_transition
+        self._publish, self.on_transition = on_prediction, on_transition
         self._awaiting_outcome: dict[int, Prediction] = {}
         self.model = model.at(settings.alpha, settings.confidence)
         self.tracking = Tracking(self.model, settings.monitor.enabled)
@@ -68,12 +68,20 @@ class Calibrator:
 
     def use(self, model: Model, tracked: bool) -> None:
         """Switch to another alpha, or to another model of the same settings, keeping the map."""
-        if model.fingerprint == self.model.fingerprint:
-            self.tracking.use(model, tracked)
-        else:
-            self.tracking = Tracking(model, tracked)
-        self.model = model
+        same = model.fingerprint == self.model.fingerprint
+        self.swap(model, self.tracking if same else Tracking(model), tracked)
+
+    def swap(self, model: Model, tracking: Tracking, tracked: bool) -> None:
+        """As `use`, for a model that has been tracked elsewhere."""
+        tracking.use(model, tracked)
+        self.model, self.tracking = model, tracking
         self._awaiting_outcome.clear()
+
+    def use_classes(self, model: Model, settings: Settings) -> None:
+        """Switch to this model `with_classes`, keeping the map and the tracking."""
+        self.stream.settings = settings.bound_to(model.settings)
+        self.stream.mapper.use_settings(self.stream.settings)
+        self.use(model, self.tracking.enabled)
 
     def _on_tick(self, tick: Tick) -> None:
         prediction = self.predict(tick)
@@ -85,7 +93,7 @@ class Calibrator:
                 del awaiting[next(iter(awaiting))]
 
     def _on_transition(self, transition: Transition) -> None:
-        self._record(transition)
+        self.on_transition(transition)
         tick, start = transition.tick, transition.tick.start
         prediction = self._awaiting_outcome.pop(start.stamp, None)
         if prediction is None or tick.fault:

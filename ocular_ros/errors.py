@@ -3,3 +3,7 @@
 
 class OcularError(Exception):
     """Bad input: the message names what is at fault, what was expected and what to do next."""
+
+
+class TooLittleDataError(OcularError):
+    """More driving would cure it."""

@@ -22,8 +22,8 @@ def shipped_model() -> Path:
 
 
 def model_folder(setting: str) -> Path:
-    """The folder that the setting `model` names: the shipped model if it is empty."""
+    """The folder that a setting names, which may start with `~`."""
     try:
-        return Path(setting).expanduser() if setting else shipped_model()
+        return Path(setting).expanduser()
     except (RuntimeError, ValueError) as error:
         raise OcularError(f"model {setting!r} is in the home of a user who is unknown") from error

@@ -11,6 +11,7 @@ class Status(IntEnum):
     STALE_IMAGES = 2
     UNKNOWN_GROUND = 3
     NOVEL_INPUT = 4
+    UNCALIBRATED = 5
 
     @property
     def words(self) -> str:

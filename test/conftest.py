@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.model.folder import load
 from ocular_ros.settings.file import save_settings
 
@@ -39,7 +39,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def shipped():
-    return load(model_folder(""))
+    return load(shipped_model())
 
 
 @pytest.fixture(autouse=True)
@@ -49,11 +49,11 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def peer():
-    """A ROS node to test from, with the scene's settings in robot.yaml."""
+    """A ROS node to test from, with the scene's settings and the shipped model in robot.yaml."""
     from support import scene
     from support.ros import peer_session
 
-    save_settings(scene.settings(), Path("robot.yaml"))
+    save_settings(scene.settings({"model": str(shipped_model())}), Path("robot.yaml"))
     with peer_session() as each:
         yield each
 

@@ -8,7 +8,6 @@ from ocular_ros.api import OcularError, Status, Transitions, evaluate, fit
 from ocular_ros.conformal.ranks import conformal_rank, mahalanobis2
 from ocular_ros.conformal.tree import build_features, find_leaves
 from ocular_ros.model.fit import Calibration
-from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.split import split_by_time
 from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.presets import regressors
@@ -199,10 +198,3 @@ def test_bad_arrays_are_named(model, twist, action, footprint, message):
 
 def test_an_empty_batch_gives_an_empty_answer(model):
     assert model.predict(np.empty((0, 3)), np.empty((0, 2)), uniform([])).mean.shape == (0, 5)
-
-
-def test_grades_rank_ice_above_road_and_are_never_lethal(model, shipped):
-    for each in (model, shipped):
-        grades = terrain_grades(each)
-        assert grades[1] == 0
-        assert 15 < grades[2] <= grades[0] <= grades.max() < 99

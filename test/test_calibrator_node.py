@@ -13,7 +13,7 @@ from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import columns_of, encode_table, table_from
 from ocular_ros.messages.grids import grid_from
@@ -80,7 +80,8 @@ def test_every_output_tells_the_same_story(live, shipped):
 
     grid, graded = grid_from(terrain[-1]), grid_from(grades[-1])
     assert set(np.unique(grid.codes % 64)) == {0, 1, 2, 3}
-    assert graded.codes.min() == 0 < graded.codes.max() < 99
+    assert graded.codes.view(np.int8).min() == -1
+    assert 0 < graded.codes.view(np.int8).max() < 99
     outline = np.array([(p.x, p.y) for p in markers[-1].markers[0].points])
     assert np.linalg.norm(outline.mean(axis=0) - (at.x, at.y)) < 0.15
 
@@ -209,7 +210,7 @@ def test_without_autostart_it_follows_the_lifecycle(peer):
         "calibrator", "--params-file", "robot.yaml", "-p", "autostart:=false", "-p", "model:=later"
     ) as process:
         assert not change(Transition.TRANSITION_CONFIGURE)
-        shutil.copytree(model_folder(""), "later")
+        shutil.copytree(shipped_model(), "later")
         assert change(Transition.TRANSITION_CONFIGURE)
         assert peer.node.count_subscribers("/odom") == 0
         assert change(Transition.TRANSITION_ACTIVATE)

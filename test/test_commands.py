@@ -64,7 +64,13 @@ def test_from_an_unknown_bag_to_a_model_is_two_commands(bags):
         "--out",
         "model",
     )
-    assert set(_files("model")) == {"manifest.yaml", "encoder.onnx", "tree.pkl", "report.html"}
+    assert set(_files("model")) == {
+        "manifest.yaml",
+        "encoder.onnx",
+        "tree.pkl",
+        "transitions.npz",
+        "report.html",
+    }
     result = ocular("evaluate", bags / "icySide", "--model", "model", "--predictions", "p.npz")
     saved = np.load("p.npz")
     error = saved["observed"] - saved["mean"]
@@ -100,6 +106,19 @@ def test_a_seed_fixes_the_bag_and_the_model(bags):
         )
     for part in ("bag", "model"):
         assert _files(f"a/{part}") == _files(f"b/{part}") != _files(f"c/{part}")
+
+
+def test_a_model_is_extended_as_if_its_bags_were_still_there(bags):
+    common = ("--config", SIMULATOR_SETTINGS, "--method", "split", "--out")
+    ocular("calibrate", bags / "icyMain", *common, "first")
+    ocular("calibrate", bags / "icyMain", bags / "icySide", *common, "both")
+    ocular("calibrate", bags / "icySide", "--from", "first", *common, "more", "--no-transitions")
+    assert _files("more")["tree.pkl"] == _files("both")["tree.pkl"] != _files("first")["tree.pkl"]
+    for earlier, words in (("more", "keeps no transitions"), ("first", "already holds one of")):
+        assert (
+            words
+            in ocular("calibrate", bags / "icyMain", "--from", earlier, *common, "no", expect=1).err
+        )
 
 
 def test_inspect_guesses_ids_and_colours_and_keeps_a_file_that_is_there():

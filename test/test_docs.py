@@ -12,7 +12,7 @@ import typer
 from ruamel.yaml import YAML
 
 from ocular_ros.cli import app
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.messages import cdr
 from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS, GUARD_OUTPUTS, PLANNER_OUTPUTS
 from ocular_ros.settings.file import flatten, load_settings
@@ -97,7 +97,7 @@ def test_the_array_example_restores_coverage():
 
 
 def test_the_pytorch_mppi_example_arrives():
-    options = ("--params-file", ROOT / "config/simulator.yaml", "-p", f"model:={model_folder('')}")
+    options = ("--params-file", ROOT / "config/simulator.yaml", "-p", f"model:={shipped_model()}")
     lockstep = ("-p", "simulator.lockstep:=true", "-p", "simulator.speed:=4.0")
     with node_process("calibrator", *options), node_process("simulator", *options, *lockstep):
         assert float(_run("examples/with_pytorch_mppi.py").split()[0]) <= 0.5

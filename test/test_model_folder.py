@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 from ocular_ros.api import OcularError, evaluate, fit, load, save
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.model.safe_pickle import load_plain
 from support.synthetic import SETTINGS, transitions
 
 
 @pytest.fixture
 def folder():
-    return Path(shutil.copytree(model_folder(""), "model"))
+    return Path(shutil.copytree(shipped_model(), "model"))
 
 
 def _swap(folder, name, content):

@@ -68,7 +68,10 @@ def test_a_bad_value_of_any_parameter_is_refused_with_its_reason(live):
     for name in setting_fields():
         for value in ("é !", math.nan, -(2**63), [math.inf], [b"\xff"], None):
             result = peer.set("ocular", name, value)
-            assert not result.successful, (name, value)
+            assert result.successful == ((name, value) == ("learning.save_to", "é !")), (
+                name,
+                value,
+            )
             assert "internal error" not in result.reason
     live.connect()
     assert live.play()["status"][-1] == 0

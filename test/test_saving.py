@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from ocular_ros.api import OcularError, load, save
 from ocular_ros.bags.writer import write_bag
-from ocular_ros.installed import model_folder
+from ocular_ros.installed import shipped_model
 from ocular_ros.model.fit import Calibration
 from ocular_ros.settings.file import load_settings
 from support import scene
 from support.cli import SIMULATOR_SETTINGS, ocular
 
 CALIBRATE = ("calibrate", "bag", "--config", SIMULATOR_SETTINGS, "--method", "split")
-EVALUATE = ("evaluate", "bag", "--model", model_folder(""))
+EVALUATE = ("evaluate", "bag", "--model", shipped_model())
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_what_is_not_ours_is_refused_before_any_work(bag, arguments, message):
     Figure(figsize=(12, 4), dpi=100).savefig("plot.png")
     Path("theirs").mkdir()
     Path("theirs/manifest.yaml").write_text("format_version: 1\nname: my dataset")
-    shutil.copytree(model_folder(""), "model")
+    shutil.copytree(shipped_model(), "model")
     Path("model/report.html").write_text("mine")
     before = _everything()
     command, *options = arguments.split()

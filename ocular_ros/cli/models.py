@@ -37,17 +37,27 @@ Scheduler = Annotated[
 
 def calibrate(
     bags: Bags,
-    config: Annotated[Path, typer.Option(help="The settings file; `ocular inspect` writes one.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    config: Annotated[
+        Path | None, typer.Option(help="The settings file; `ocular inspect` writes one.")
+    ] = None,
     method: Annotated[
         str, typer.Option(help="ocular-learned, ocular-affine, ocular, or a baseline.")
     ] = "ocular-learned",
+    earlier: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="MODEL", help="Add the transitions that this model keeps."),
+    ] = None,
+    keep: Annotated[
+        bool, typer.Option("--transitions/--no-transitions", help="Keep them in the model folder.")
+    ] = True,
     seed: SeedOption = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace a model that is there.")] = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Calibrate a model from bags, and write its folder and report."""
     from ocular_ros.model import evaluation, folder
+    from ocular_ros.model.extension import Extension
     from ocular_ros.model.fit import Calibration
     from ocular_ros.model.model import BY_POSITION
     from ocular_ros.model.storage import REPORT
@@ -58,6 +68,7 @@ def calibrate(
         reconstruction_section,
     )
     from ocular_ros.research.methods import check_method, fit_method
+    from ocular_ros.settings import Settings
     from ocular_ros.settings.file import load_settings
 
     check_method(method)
@@ -65,14 +76,21 @@ def calibrate(
         raise OcularError(
             f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`"
         )
-    settings = load_settings(config)
+    if not (config or earlier):
+        raise OcularError("give the settings with --config; `ocular inspect BAG` writes them")
+    settings = load_settings(config) if config else Settings()
     folder.check_destination(out, force)
+    base = Extension.of(earlier, settings) if earlier else None
+    settings = base.settings if base else settings
     transitions, dropped = _read(bags, settings, scheduler)
+    names = _names(bags)
+    if base:
+        transitions, names = base.joined(transitions), [*base.names, *names]
     with progress_bar("Calibrating", 1):
-        calibration = Calibration(transitions, settings, seed)
+        calibration = Calibration(transitions, settings, seed, base and base.nominal)
         model = fit_method(calibration, method)
     held_out = transitions[calibration.split.held_out]
-    breakdown = CoverageBreakdown(evaluation.evaluate(model, held_out), _names(bags))
+    breakdown = CoverageBreakdown(evaluation.evaluate(model, held_out), names)
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
     page = evaluation_page(
         f"ocular calibrate: {method}",
@@ -84,8 +102,15 @@ def calibrate(
         if calibration.reconstruct
         else [],
     )
-    provenance = {"bags": _names(bags), "transitions": len(transitions), "seed": seed}
-    save = partial(folder.save, model, force=force, provenance=provenance, report=page.html())
+    provenance = {"bags": names, "transitions": len(transitions), "seed": seed}
+    save = partial(
+        folder.save,
+        model,
+        force=force,
+        provenance=provenance,
+        report=page.html(),
+        transitions=transitions if keep else None,
+    )
     _save_or_rescue(save, out)
     print_table(breakdown.table())
     print(

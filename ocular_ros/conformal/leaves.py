@@ -45,6 +45,7 @@ def calibrate_leaves(
     corrects: bool = False,
     splits: bool = True,
     split_penalty: float = SPLIT_PENALTY,
+    eager: bool = False,
     seed: int = 0,
 ) -> Leaves:
     """Learn the leaves from the `partition` rows, and score them on the `held_out` rows.
@@ -58,15 +59,18 @@ def calibrate_leaves(
         corrects: Whether each leaf fits its own mean and shape, or only its size.
         splits: Whether to grow a tree at all.
         split_penalty: The summed log volume that a split must save.
+        eager: As for `smallest_group`.
         seed: Breaks ties between splits.
     """
     learned = Rows._make(column[partition] for column in rows)
     fitter = LeafFitter(learned.regressors, learned.residual, covariance, corrects)
-    partitioner = Partitioner(learned, rows.features[held_out], fitter, *levels, split_penalty)
+    partitioner = Partitioner(
+        learned, rows.features[held_out], fitter, *levels, split_penalty, eager
+    )
     estimator, tree, fitted = partitioner.best(seed) if splits else partitioner.single_leaf()
     leaf_of = find_leaves(tree, rows.features.T)
     leaves = [
-        _score(leaf, rows, leaf_of == number, held_out, covariance, levels)
+        _score(leaf, rows, leaf_of == number, held_out, covariance, levels, eager)
         for number, leaf in enumerate(fitted)
     ]
     return Leaves(tree, estimator, leaves)
@@ -79,11 +83,12 @@ def _score(
     held_out: Bools,
     covariance: Floats,
     levels: tuple[float, float],
+    eager: bool,
 ) -> ScoredLeaf:
     shape = with_determinant_of(covariance, leaf.gaussian.covariance)
     gaussian, scored = LeafGaussian(leaf.gaussian.correction, shape), members & held_out
     scores2 = gaussian.scores2(rows.regressors[scored], rows.residual[scored])
-    if leaf.is_thin:
+    if leaf.is_thin and not eager:
         threshold2 = conformal_threshold(np.sort(scores2), *levels, leaf.design_effect)
         worst2 = _worst_block_quantile(scores2, rows.block[scored], levels[0])
         scores2 = scores2 * max(worst2 / max(threshold2, 1e-300), 1)

@@ -25,6 +25,7 @@ _FOLDS = 3
 SPLIT_PENALTY = 10.0
 """About the summed log volume that the best of many useless splits seems to save."""
 _GROUP_WEIGHT = 100.0
+_FEWEST_EAGER_ROWS = 25
 
 
 class Rows(NamedTuple):
@@ -66,6 +67,16 @@ def smallest_leaf(alpha: float, confidence: float) -> int:
     return max(2 * scores_needed(alpha / 2, confidence), 50)
 
 
+def smallest_group(alpha: float, confidence: float, eager: bool) -> tuple[int, int]:
+    """The fewest partition rows and held-out scores with which a group gets a leaf.
+
+    That leaves room to halve alpha later, unless it is `eager`.
+    """
+    if eager:
+        return _FEWEST_EAGER_ROWS, scores_needed(alpha, confidence)
+    return smallest_leaf(alpha, confidence), scores_needed(alpha / 2, confidence)
+
+
 @dataclass(frozen=True)
 class Partitioner:
     """Learns from the partition set. Of the held-out set it sees features only, never outcomes."""
@@ -76,6 +87,7 @@ class Partitioner:
     alpha: float
     confidence: float
     split_penalty: float = SPLIT_PENALTY
+    eager: bool = False
 
     def best(self, seed: int) -> Partition:
         """Grow a tree on each candidate target, prune each, and keep the one of least volume."""
@@ -114,7 +126,7 @@ class Partitioner:
             every[members[:: math.ceil(len(members) / _MOST_ROWS_GROWN_ON)]] = True
         tree = DecisionTreeRegressor(
             max_leaf_nodes=_MOST_LEAVES,
-            min_samples_leaf=smallest_leaf(self.alpha, self.confidence),
+            min_samples_leaf=smallest_group(self.alpha, self.confidence, self.eager)[0],
             random_state=seed,
         )
         return tree.fit(self.rows.features[every], targets[every])
@@ -164,10 +176,16 @@ class Partitioner:
             log_volumes[out] = fitted.log_volumes(regressors[out], residual[out])
         missed = log_volumes > np.quantile(log_volumes, 1 - self.alpha)
         seen_effect = design_effect(missed, block, parent_effect)
-        effect = cautious_effect(seen_effect, len(blocks), self.confidence)
+        effect = (
+            seen_effect
+            if self.eager
+            else cautious_effect(seen_effect, len(blocks), self.confidence)
+        )
         group = int(np.bincount(self.rows.group[rows]).argmax())
-        needed = scores_needed(self.alpha / 2, self.confidence)  # Room to halve alpha later.
-        is_thin = held_out < needed * effect
+        ample_rows, needed = smallest_group(self.alpha, self.confidence, eager=False)
+        is_thin = held_out < needed * effect or len(rows) < ample_rows
+        if held_out < needed:
+            _, needed = smallest_group(self.alpha, self.confidence, self.eager)
         effect = max(min(effect, held_out / (needed + 1e-6)), 1.0)
         leaf = FittedLeaf(node, gaussian, seen_effect, effect, group, is_thin)
         if len(blocks) < _FOLDS or held_out < needed:

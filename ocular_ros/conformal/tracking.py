@@ -48,3 +48,8 @@ class ThresholdTracker:
             change += RATE + _EXCESS_SHARE * min(_LARGEST_EXCESS, math.log(ratio2))
         level = min(max(self._levels[index] + weight * change, _LOWEST_LEVEL), _HIGHEST_LEVEL)
         self._levels[index], self.widening[index] = level, math.exp(max(level, 0))
+
+    def widen_to(self, widening: Floats) -> None:
+        """Raise each factor to at least `widening`, which is nowhere below 1."""
+        raised = widening > self.widening
+        self._levels[raised], self.widening[raised] = np.log(widening[raised]), widening[raised]

@@ -57,7 +57,11 @@ CALIBRATOR_OUTPUTS = {
         "it, and 100 is a label that is no class.",
         latched=True,
     ),
-    "~/uncertainty": Topic(OCCUPANCY_GRID, "A cost of 0 to 80 for Nav2, at 1 Hz.", latched=True),
+    "~/uncertainty": Topic(
+        OCCUPANCY_GRID,
+        "A [cost for Nav2](nav2.md) of 0 to 80, or -1 if unseen; at 1 Hz.",
+        latched=True,
+    ),
     "~/markers": Topic(MARKERS, "The calibrated and uncalibrated position ellipses."),
 }
 PLANNER_GOALS = {

@@ -37,6 +37,8 @@ class Evaluation:
     model: Model
     transitions: Transitions
     gaussians: Gaussians
+    threshold: Ints
+    """Which tracked widening applies to each, as in `Step`."""
 
     @cached_property
     def ratio2(self) -> Floats:
@@ -101,18 +103,18 @@ def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Ev
     ground = model.describe(data.footprint, data.pose)
     situations = Situations.of(data.twist, data.history, ground, data.status)
     step = predictor.step(situations, data.action.T.copy())
-    stored = Evaluation(model, data, predictor.gaussians(step))
+    stored = Evaluation(model, data, predictor.gaussians(step), step.threshold)
     if not online:
         return stored
-    step = step.widened(_tracked_widening(stored, step.threshold))
-    return Evaluation(model, data, predictor.gaussians(step))
+    step = step.widened(_tracked_widening(stored))
+    return Evaluation(model, data, predictor.gaussians(step), step.threshold)
 
 
-def _tracked_widening(stored: Evaluation, thresholds: Ints) -> Floats:
+def _tracked_widening(stored: Evaluation) -> Floats:
     """Each row is widened by the outcomes that had come by its start."""
     data, tracking, step = stored.transitions, Tracking(stored.model), stored.model.dynamics.step
     stamps, runs, ratios2 = data.stamp.tolist(), data.run.tolist(), stored.ratio2.tolist()
-    widening, known = np.ones(len(data)), 0
+    widening, known, thresholds = np.ones(len(data)), 0, stored.threshold
     for row, threshold in enumerate(thresholds.tolist()):
         while known < row and not (
             runs[known] == runs[row] and 0 < stamps[row] - stamps[known] < step

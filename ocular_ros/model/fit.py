@@ -12,14 +12,14 @@ import numpy as np
 
 from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
 from ocular_ros.conformal.leaves import Leaves, calibrate_leaves
-from ocular_ros.conformal.partition import Rows, smallest_leaf
+from ocular_ros.conformal.partition import Rows, smallest_group, smallest_leaf
 from ocular_ros.conformal.tree import build_features
-from ocular_ros.errors import OcularError
+from ocular_ros.errors import OcularError, TooLittleDataError
 from ocular_ros.model.model import PAPER, Model, checked
 from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import EDGE, Leaf
-from ocular_ros.model.split import split_by_time
-from ocular_ros.model.transitions import Transitions
+from ocular_ros.model.split import Split, split_by_time, split_rare_terrains
+from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.model.windows import calibrate_tube
 from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.nominal import OnnxNominal
@@ -31,6 +31,7 @@ _MIXTURE_AT_AN_EDGE = 0.12
 """The chance that two points around the robot differ in class: a 6% share of another."""
 _RANGE_MARGIN = 0.1
 _SMALLEST_MARGIN = 0.02
+_EAGER_SPEED_STEP, _MOST_EAGER_MARGIN = 0.25, 0.5
 _MOST_TUBE_STEPS = 100
 
 
@@ -44,7 +45,11 @@ class Fitted(NamedTuple):
 
 
 class Calibration:
-    """One split of one data set, on which any number of methods can be fitted."""
+    """One split of one data set, on which any number of methods can be fitted.
+
+    An `eager` one is for a robot that waits for it. A terrain gets a leaf from seconds of data,
+    with no room to lower alpha later, and the networks train for less long.
+    """
 
     def __init__(
         self,
@@ -52,6 +57,7 @@ class Calibration:
         settings: Settings,
         seed: int = 0,
         nominal: Nominal | None = None,
+        eager: bool = False,
     ) -> None:
         if not nominal and settings.dynamics.nominal:
             nominal = OnnxNominal.read(Path(settings.dynamics.nominal))
@@ -63,7 +69,12 @@ class Calibration:
                 "classes.names is empty: list the terrain classes, or set terrain.source to none"
             )
         self.transitions = data = checked(transitions, dynamics, settings)
-        self.split = split_by_time(data, dynamics.dt, np.random.default_rng(seed))
+        self.eager, self.outdated = eager, data.status == OUTDATED
+        split = split_by_time(data, dynamics.dt, rng := np.random.default_rng(seed))
+        self.split = Split(split.block, *(side & ~self.outdated for side in split[1:]))
+        if eager:
+            terrain = np.where(self.seen & ~self.outdated, data.terrain, -1)
+            self.split = split_rare_terrains(self.split, terrain, dynamics.dt, rng)
         self.residual = data.outcome - dynamics.mean(data.twist, data.action)
         if not (finite := np.isfinite(self.residual).all(axis=1)).all():
             raise OcularError(f"the nominal model's answer to row {finite.argmin()} is not finite")
@@ -77,10 +88,21 @@ class Calibration:
     def seen(self) -> Bools:
         """The rows with sound inputs, on ground of listed classes."""
         data = self.transitions
-        if not self.settings.terrain.has_camera:
-            return np.asarray(data.status == 0)
-        return np.asarray(
-            (data.status == 0) & (KnownGround.anything(self.classes).status(data.footprint) == 0)
+        sound = np.asarray((data.status == 0) | self.outdated)
+        if self.settings.terrain.has_camera:
+            sound &= KnownGround.anything(self.classes).status(data.footprint) == 0
+        return sound
+
+    @cached_property
+    def extra_margin(self) -> float:
+        """The share of each range that an eager model answers for, beyond the usual margin.
+
+        Behind a guard the range of speeds grows only by its margin, and a tenth of a creep is
+        next to nothing. At such speeds a stop is short, however wrong its prediction.
+        """
+        speeds = float(np.ptp(self.transitions.twist[self.seen, 0])) + 1e-9
+        return self.eager * max(
+            min(_EAGER_SPEED_STEP / speeds, _MOST_EAGER_MARGIN) - _RANGE_MARGIN, 0
         )
 
     @cached_property
@@ -90,7 +112,9 @@ class Calibration:
 
     @cached_property
     def latents(self) -> Floats:
-        """N x L."""
+        """N x L; L is 0 without a camera."""
+        if not self.settings.terrain.has_camera:
+            return np.empty((len(self.transitions), 0), dtype=np.float32)
         return self.encoder(self.transitions.footprint)
 
     def train_encoder(self, shaped: bool) -> Encoder:
@@ -109,6 +133,7 @@ class Calibration:
             self.classes,
             shaped,
             self.seed,
+            self.eager,
         )
         return encoder
 
@@ -130,7 +155,7 @@ class Calibration:
         return self._by_terrain[corrects]
 
     def _fit_any_ground(self, corrects: bool) -> Fitted:
-        rows, usable = self.rows(np.empty((len(self.seen), 0), dtype=np.float32)), self.seen
+        rows, usable = self.rows(self.latents), self.seen
         model = self.model(self.leaves(rows, usable, corrects=corrects), usable)
         return Fitted(self.with_tube(model, usable) if corrects else model, rows, usable)
 
@@ -142,7 +167,10 @@ class Calibration:
         _zero_redundant_units(shape_units, touched, learned)
         terrain = np.where(latents[:, self.classes] > _MIXTURE_AT_AN_EDGE, EDGE, touched)
         counts = np.bincount(touched[learned])
-        least = min(smallest_leaf(self.settings.alpha, self.settings.confidence), counts.max())
+        levels = self.settings.alpha, self.settings.confidence
+        if np.count_nonzero(terrain[learned] == EDGE) < self.eager * smallest_leaf(*levels):
+            terrain = touched
+        least = min(smallest_group(*levels, self.eager)[0], counts.max())
         driven = set(np.flatnonzero(counts >= least).tolist())
         while True:
             known = KnownGround.of(footprints[learned], self.classes, driven)
@@ -165,7 +193,7 @@ class Calibration:
         """`calibrate_leaves` on the `usable` rows, by default under the nominal covariance.
 
         Raises:
-            OcularError: There is too little data; the message says how much more is needed.
+            TooLittleDataError: There is too little data; the message says how much more is needed.
         """
         self._require_enough(usable)
         return calibrate_leaves(
@@ -174,6 +202,7 @@ class Calibration:
             usable & self.split.held_out,
             self.dynamics.covariance if covariance is None else covariance,
             (self.settings.alpha, self.settings.confidence),
+            eager=self.eager,
             seed=self.seed,
             **options,
         )
@@ -181,7 +210,9 @@ class Calibration:
     def model(self, found: Leaves, usable: Bools) -> Model:
         """A model of these leaves alone, each answering for the range of motion that it saw."""
         motion, leaves = self._regressors[:, :-1], []
-        margin = _RANGE_MARGIN * np.ptp(motion[usable], axis=0) + _SMALLEST_MARGIN
+        margin = (_RANGE_MARGIN + self.extra_margin) * np.ptp(
+            motion[usable], axis=0
+        ) + _SMALLEST_MARGIN
         for (correction, shape), scores2, effect, terrain, typical, members in found.leaves:
             seen = motion[members & usable]
             bounds = np.array([seen.min(axis=0) - margin, seen.max(axis=0) + margin])
@@ -197,16 +228,15 @@ class Calibration:
         """`model`, with its rollouts calibrated."""
         data = self.transitions
         data = replace(data, history=data.history[:, : model.history_width])
-        latents = model.describe(data.footprint, data.pose).latents
         tube = calibrate_tube(
-            model.predictor, data, latents, usable, self.split, self._tube_steps,
+            model.predictor, data, self.latents, usable, self.split, self._tube_steps,
             self.settings.confidence,
         )  # fmt: skip
         return replace(model, tube=tube)
 
     def _require_enough(self, usable: Bools) -> None:
         alpha = self.settings.alpha
-        needed = smallest_leaf(alpha, self.settings.confidence)
+        needed = max(smallest_group(alpha, self.settings.confidence, self.eager))
         have = min(np.count_nonzero(usable & side) for side in self.split[1:])
         if have >= needed:
             return
@@ -219,7 +249,7 @@ class Calibration:
             if total > usable_count
             else ""
         )
-        raise OcularError(
+        raise TooLittleDataError(
             f"too little data: {usable_count} usable transitions{unusable}. At alpha = {alpha} the "
             f"partition and held-out sets need {needed} each, and the smaller has {have}. Record "
             f"about {more} more ({math.ceil(more * self.dynamics.dt)} s of driving), and that "

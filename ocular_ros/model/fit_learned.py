@@ -9,12 +9,13 @@ from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.fit import Calibration, require_torch
 from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.novelty import KnownMotion
-from ocular_ros.model.situations import Situations
+from ocular_ros.model.situations import Ground, Situations
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, SLOPE
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.terrain.encoder import EDGE_UNITS
 
-_FEWEST_ROWS, _FEWEST_BLOCKS = 400, 6
+_FEWEST_ROWS, _FEWEST_EAGER_ROWS, _FEWEST_BLOCKS = 400, 150, 6
+_FEWEST_FOR_A_RIVAL = 1000
 _SPLIT_PENALTY = 60.0
 """The network has taken what the features tell, and its rare wide misses only mimic a split."""
 _SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD = 0.02, 0.3
@@ -27,38 +28,48 @@ def fit_learned(calibration: Calibration) -> Model:
     affine, rows, usable = calibration.by_terrain(corrects=True)
     data, split = calibration.transitions, calibration.split
     units = calibration.classes + EDGE_UNITS if affine.encoder else 0
-    situations = Situations.of(data.twist, data.history, affine.describe(data.footprint, data.pose))
+    ground = Ground(calibration.latents, np.zeros(len(data), dtype=np.int64))
+    situations = Situations.of(data.twist, data.history, ground)
     actions = data.action.T.copy()
     inputs = situations.inputs(actions, units)
     learned = usable & split.partition
+    # Ground that has changed still shows much of how the robot moves, and in what range.
+    taught = learned | (usable & calibration.outdated)
     motion_inputs = inputs.shape[1] - units
     floors = np.repeat([_SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD], [motion_inputs, units])
+    slope = 3 + len(actions) + SLOPE
+    extra = calibration.extra_margin * np.ptp(inputs[usable], axis=0)
+    extra[slope : slope + 2] = extra[motion_inputs:] = 0
     known = KnownMotion.of(
-        inputs[learned],
+        inputs[taught],
         inputs[usable & split.held_out],
-        floors,
-        (3 + len(actions) + SLOPE, units),
+        floors + extra,
+        (slope, units),
         calibration.seed,
     )
     simple = replace(affine, method=LEARNED, known_motion=known)
-    blocks, block = np.unique(split.block[learned], return_inverse=True)
-    if len(block) < _FEWEST_ROWS or len(blocks) < _FEWEST_BLOCKS:
+    blocks, block = np.unique(split.block[taught], return_inverse=True)
+    fewest = _FEWEST_EAGER_ROWS if calibration.eager else _FEWEST_ROWS
+    if len(block) < fewest or len(blocks) < _FEWEST_BLOCKS:
         return simple
 
     require_torch()
     from ocular_ros.motion.network_training import FOLDS, Examples, train_network
 
     examples = Examples(
-        inputs[learned].astype(float),
-        calibration.residual[learned],
-        _unpublished(calibration, learned),
+        inputs[taught].astype(float),
+        calibration.residual[taught],
+        _unpublished(calibration, taught),
     )
-    flipped = affine.describe(data.footprint[learned, ::-1].copy(), data.pose[learned])
+    flipped = affine.describe(data.footprint[taught, ::-1].copy(), data.pose[taught])
     mirrored = Examples(*_mirrored(*examples, calibration.dynamics, flipped.latents[:, :units]))
     basis = _basis(examples.inputs, floors, calibration.dynamics, units)
+    outdated = calibration.outdated[taught]
     network, out_of_fold, log_volume = train_network(
-        examples, mirrored, basis, calibration.dynamics.covariance, block % FOLDS, calibration.seed
-    )
+        examples, mirrored, basis, calibration.dynamics.covariance, block % FOLDS, calibration.seed,
+        outdated, calibration.eager,
+    )  # fmt: skip
+    out_of_fold, log_volume = out_of_fold[~outdated], log_volume[~outdated]
     rival = affine.predictor.gaussians(affine.predictor.step(situations, actions))
     rival_volume = _log_volume(
         mahalanobis2((data.outcome - rival.mean)[learned], rival.covariance[learned]),
@@ -67,7 +78,9 @@ def fit_learned(calibration: Calibration) -> Model:
         calibration,
     )
     volume = _log_volume((out_of_fold**2).sum(axis=1), log_volume, rows.group[learned], calibration)
-    if not volume < rival_volume:  # The rival is scored on its own rows, so a tie is its win.
+    # The rival is scored on its own rows, so a tie is its win; on very few it would always win.
+    is_fair = not calibration.eager or np.count_nonzero(learned) >= _FEWEST_FOR_A_RIVAL
+    if is_fair and not volume < rival_volume:
         return simple
 
     white = network.whitened(inputs, calibration.residual)

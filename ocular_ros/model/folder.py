@@ -4,6 +4,7 @@ import io
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from ruamel.yaml import YAML
 from ocular_ros import __version__
 from ocular_ros.errors import OcularError
 from ocular_ros.inference import OnnxModel
-from ocular_ros.model import safe_pickle, storage
+from ocular_ros.model import kept, safe_pickle, storage
 from ocular_ros.model.contents import contents_of, has_same_nominal, model_from, upgraded
 from ocular_ros.model.model import Model
 from ocular_ros.model.storage import MANIFEST, REPORT
+from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
@@ -27,6 +29,7 @@ from ocular_ros.terrain.encoder import Encoder
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
 ENCODER, TREE = "encoder.onnx", "tree.pkl"
+TRANSITIONS = "transitions.npz"
 _NETWORKS = {
     ENCODER: ("encoder", Encoder),
     NOMINAL_FILE: ("nominal", OnnxNominal),
@@ -40,7 +43,7 @@ def check_destination(path: Path, force: bool) -> None:
 
     It must be new or empty, or hold a model if `force` is set, with nobody else's file in the way.
     """
-    storage.check(path, (*_NETWORKS, TREE, REPORT), force)
+    storage.check(path, (*_NETWORKS, TREE, TRANSITIONS, REPORT), force)
 
 
 def save(
@@ -50,25 +53,35 @@ def save(
     force: bool = False,
     provenance: Mapping[str, Any] | None = None,
     report: str | None = None,
+    transitions: Transitions | None = None,
 ) -> None:
     """Write the folder whole or not at all. Other files in the folder are not touched.
+
+    With the `transitions` that it was fitted on, the model can be extended later.
 
     Raises:
         OcularError: As `check_destination`, or a write failed and the folder is as it was.
     """
-    files = files_of(model, provenance)
+    files = files_of(replace(model, is_learning=False), provenance, transitions)
     storage.write(Path(path), files.pop(MANIFEST), files, report, force)
 
 
-def files_of(model: Model, provenance: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+def files_of(
+    model: Model,
+    provenance: Mapping[str, Any] | None = None,
+    transitions: Transitions | None = None,
+) -> dict[str, bytes]:
     """What the folder holds, by name, with the manifest."""
     files = {TREE: pickle.dumps(contents_of(model), safe_pickle.PROTOCOL)}
     for name, (part, _) in _NETWORKS.items():
         if isinstance(network := getattr(model, part), OnnxModel):
             files[name] = network.onnx_model
+    if transitions is not None:
+        files[TRANSITIONS] = kept.pack(transitions)
     manifest = {
         "format_version": FORMAT_VERSION,
         "method": model.method,
+        **({"learning": True} if model.is_learning else {}),
         "settings": model.settings.model_dump(mode="json", include=_STORED_SETTINGS),
         "provenance": {"ocular_ros": __version__, **(provenance or {})},
         "sha256": {name: storage.digest_of(data) for name, data in files.items()},
@@ -91,6 +104,20 @@ def load(path: Path | str, nominal: Nominal | None = None) -> Model:
     return _parse(path, read_yaml(path / MANIFEST), _stored, nominal)
 
 
+def load_transitions(path: Path | str, model: Model) -> Transitions | None:
+    """The transitions that the folder of `model` keeps, if it keeps any.
+
+    Raises:
+        OcularError: As `load`.
+    """
+    file, manifest = Path(path, TRANSITIONS), read_yaml(Path(path, MANIFEST))
+    if (digest := manifest["sha256"].get(TRANSITIONS)) is None:
+        return None
+    data = _verified(file, digest, _stored)
+    with _blaming(file):
+        return kept.unpack(data, model)
+
+
 def from_files(files: Mapping[str, bytes], source: str) -> Model:
     """The inverse of `files_of`, with the checks and errors of `load`, which name `source`."""
     path = Path(source)
@@ -106,7 +133,11 @@ def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal
         listed = manifest["sha256"]
         digests = {name: listed[name] for name in (TREE, *(_NETWORKS.keys() & listed))}
     data = {name: _verified(path / name, digest, read) for name, digest in digests.items()}
-    parts: dict[str, Any] = {"encoder": None, "nominal": nominal}
+    parts: dict[str, Any] = {
+        "encoder": None,
+        "nominal": nominal,
+        "is_learning": "learning" in manifest,
+    }
     for name in _NETWORKS.keys() & data:
         part, kind = _NETWORKS[name]
         with _blaming(path / name):

@@ -27,13 +27,16 @@ from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.history import history_width
 from ocular_ros.motion.network import MotionNetwork
 from ocular_ros.motion.presets import Dynamics, Nominal, build_dynamics
-from ocular_ros.settings import Settings
+from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.root import MIN_ALPHA
+from ocular_ros.status import Status
 from ocular_ros.terrain.encoder import Encoder
 
 LEARNED, AFFINE, PAPER = "ocular-learned", "ocular-affine", "ocular"
 UNCALIBRATED, BY_POSITION = "nocp", "lucca"
 """The two of the paper's baselines that answer differently, since any method can be stored."""
+PRESET = "preset"
+"""No model yet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,8 @@ class Model:
     network: MotionNetwork | None = None
     affine: "Model | None" = None
     """Beside a network: it gives the fallback, and answers callers that have no history."""
+    is_learning: bool = False
+    """Whether a running calibrator will learn the ground that it lacks; never so in a folder."""
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -88,7 +93,7 @@ class Model:
         """Each leaf's Gaussian at this model's alpha and confidence."""
         alpha = self.settings.alpha
         scales: Floats = np.ones(len(self.leaves))
-        if self.method != UNCALIBRATED:
+        if self.method not in (UNCALIBRATED, PRESET):
             scales = calibrated_scales(self.leaves, alpha, self.settings.confidence)
         regions = build_regions(self.leaves, scales, alpha)
         return with_fallback_of(self.affine.regions, regions) if self.affine else regions
@@ -128,12 +133,22 @@ class Model:
         _ = model.regions
         return model
 
+    def with_classes(self, classes: ClassSettings) -> "Model":
+        """With other roles for its classes, or more after them, on which it gives the fallback."""
+        if classes == self.settings.classes:
+            return self
+        settings = self.settings.model_copy(update={"classes": classes})
+        return replace(
+            self, settings=settings, affine=self.affine and self.affine.with_classes(classes)
+        )
+
     def describe(self, footprints: ClassCodes, poses: Floats) -> Ground:
         """Encode N footprints. Only the position baseline looks at their `poses` (N x 3)."""
         if self.encoder:
             return Ground(self.encoder(footprints), self.known_ground.status(footprints))
         latents = poses[:, : 2 * (self.method == BY_POSITION)].astype(np.float32)
-        return Ground(latents, np.zeros(len(poses), dtype=np.int64))
+        status = Status.UNCALIBRATED if self.method == PRESET else Status.CALIBRATED
+        return Ground(latents, np.full(len(poses), status, dtype=np.int64))
 
     def predict(
         self,

@@ -12,6 +12,8 @@ BLOCK_SECONDS = 10.0
 SHORTEST_BLOCK_SECONDS = 2.5
 _FEWEST_BLOCKS = 40
 GUARD_SECONDS = 0.5
+_BLOCKS_OF_A_TERRAIN, _FEWEST_IN_A_BLOCK = 32, 12
+_ENOUGH_HELD_OUT, _LARGEST_HAND = 100, 4
 
 
 class Split(NamedTuple):
@@ -62,3 +64,30 @@ def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator)
         block[rows] = blocks_so_far + number
         blocks_so_far += count
     return Split(block, side == 0, side == 1)
+
+
+def split_rare_terrains(split: Split, terrain: Ints, dt: float, rng: np.random.Generator) -> Split:
+    """Deal each terrain of few blocks again, in shorter ones, so that it reaches both sides.
+
+    `terrain` is a code for each row, in order of time. Rows with a negative one join neither side.
+    """
+    block, partition, held_out = split.block.copy(), *(side & (terrain >= 0) for side in split[1:])
+    usual = len(block) / len(np.unique(block))
+    for code in np.unique(terrain[terrain >= 0]):
+        rows = np.flatnonzero(terrain == code)
+        if (length := max(len(rows) // _BLOCKS_OF_A_TERRAIN, _FEWEST_IN_A_BLOCK)) >= usual:
+            continue
+        # One block of each hand is held out. The network gains more from the rest than ranks do.
+        hand = min(max(len(rows) // _ENOUGH_HELD_OUT, 2), _LARGEST_HAND)
+        hands = max(len(rows) // (hand * length), 1)
+        number = np.arange(len(rows)) * hand * hands // len(rows)
+        side = (number % hand == rng.integers(hand, size=hands)[number // hand]).astype(np.int64)
+        guard = max(min(round(GUARD_SECONDS / dt), length // 6), 1)
+        earlier = np.maximum(np.arange(len(rows)) - guard, 0)
+        side[(side[earlier] != side) & (rows - rows[earlier] <= guard)] = -1
+        block[rows], partition[rows], held_out[rows] = (
+            block.max() + 1 + number,
+            side == 0,
+            side == 1,
+        )
+    return Split(block, partition, held_out)

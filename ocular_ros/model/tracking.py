@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Floats
+from ocular_ros.arrays import Bools, Floats
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.conformal.tracking import ThresholdTracker
 from ocular_ros.model.model import Model
@@ -55,13 +55,21 @@ class Tracking:
 
     def use(self, model: Model, enabled: bool) -> None:
         """Go on with the same model at another alpha, which does not mend what widened it."""
-        self._model, self._enabled = model, enabled
+        self._model, self.enabled = model, enabled
         self._steps.alpha = self._tubes.alpha = model.settings.alpha
         self.widening = (
             Widening(self._steps.widening, self._tubes.widening) if enabled else Widening.uniform()
         )
         self._windows: Windows | None = None
         self._last: Executed | None = None
+
+    def inherit(self, other: "Tracking", steps: Bools) -> None:
+        """Be at least as wide as `other`, the last model's, on all tubes and on these `steps`."""
+        self._steps.widen_to(np.where(steps, other._steps.widening, 1.0))
+        theirs = other._tubes.widening
+        columns = np.minimum(np.arange(self._tubes.widening.shape[1]), theirs.shape[1] - 1)
+        self._tubes.widen_to(theirs[:, columns])
+        self._covered = other._covered
 
     @property
     def coverage(self) -> float | None:
@@ -71,13 +79,13 @@ class Tracking:
     def observe(self, threshold: int, ratio2: float) -> None:
         """Take in the outcome of a `Step.threshold`: its squared score over the published one's."""
         self._covered.append(ratio2 <= 1)
-        if self._enabled:
+        if self.enabled:
             self._steps.observe(threshold, ratio2)
 
     def follow(self, now: Executed) -> None:
         """Judge the tubes that end where this calibrated step starts."""
         model, last = self._model, self._last
-        if not (self._enabled and model.tube_thresholds2.size):
+        if not (self.enabled and model.tube_thresholds2.size):
             return
         late = (now.start.stamp - last.start.stamp) / model.dynamics.step - 1 if last else np.inf
         if -1 <= late < -0.25:  # Commands come faster than steps.

@@ -12,6 +12,9 @@ from ocular_ros.motion.history import MotionHistory, history_width
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import Odometry
 
+OUTDATED = 1
+"""The status of a row from before its terrain changed. It sets no leaf and no threshold."""
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -35,7 +38,7 @@ class Transitions:
     run: Ints
     """N: which recording each row is from."""
     status: Ints
-    """N: the fallback that the inputs called for, else 0."""
+    """N: the fallback that the inputs called for, or OUTDATED, else 0."""
     history: Floats
     """N x h, as `MotionHistory` gives it; N x 0 to work it out from the order of the rows."""
 
@@ -91,9 +94,21 @@ class Transitions:
         parts = [
             replace(part, run=part.run + first) for part, first in zip(parts, firsts, strict=False)
         ]
+        return cls.concatenate(parts)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Transitions"]) -> "Transitions":
+        """One after another, with their `run` numbers as they are."""
         return cls(
             *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls))
         )
+
+    @property
+    def terrain(self) -> Ints:
+        """N: the class code under the middle of the robot; 0 if unknown, or without a camera."""
+        if not (cells := self.footprint.shape[1]):
+            return np.zeros(len(self), dtype=np.int64)
+        return self.footprint[:, cells // 2, cells // 2].astype(np.int64)
 
     def successors(self, step: int) -> Ints:
         """For each row, the row of its run that starts about `step` (ns) later, or -1."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ocular_ros.arrays import Floats, Ints
+from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.motion.network import LOG_SCALE_RANGE, UNPUBLISHED, MotionNetwork
 from ocular_ros.training import reproducibly
 
@@ -22,6 +22,9 @@ _HIDDEN = (40, 40, 40)
 _BATCH = 192
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 70, 300, 3500
 _LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.1
+_BRIEF_BATCH, _BRIEF_EPOCHS, _MOST_BRIEF_STEPS = 96, 40, 2000
+_BRIEF_DECAY_ROWS = 800
+"""A prior counts for as much however few the rows, so its decay is this over their number."""
 _TAIL_DEGREES = 8.0
 """Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
 _RIDGE_ROWS = 0.1
@@ -57,6 +60,8 @@ def train_network(
     covariance: Floats,
     fold: Ints,
     seed: int,
+    outdated: Bools,
+    brief: bool,
 ) -> Trained:
     """Train one network on all rows, and beside it one for each fold, on the other folds.
 
@@ -67,11 +72,14 @@ def train_network(
         covariance: d x d, the nominal model's.
         fold: N, from 0 to FOLDS - 1.
         seed: Seeds the weights and the batches.
+        outdated: N. An input sets these rows apart, and the network answers as for the others.
+        brief: Whether to give up a little tightness for time.
     """
     count, states = examples.residual.shape
     inputs, residual, unpublished = map(np.concatenate, zip(examples, mirrored, strict=True))
     centre = inputs.mean(axis=0)
-    rows = np.c_[(inputs - centre) @ basis, np.arange(2 * count) >= count, np.ones(2 * count)]
+    flags = [np.arange(2 * count) >= count, *[np.tile(outdated, 2)] * bool(outdated.any())]
+    rows = np.column_stack([(inputs - centre) @ basis, *flags, np.ones(2 * count)])
     targets = np.c_[residual, unpublished]
     known = np.isfinite(targets)
     ridge = _RIDGE_ROWS * np.eye(rows.shape[1])
@@ -91,7 +99,7 @@ def train_network(
     with reproducibly(seed):
         networks = _Networks(x.shape[1], states, 1 + FOLDS)
         allowed = [np.flatnonzero(np.tile(fold, 2) != each) for each in range(-1, FOLDS)]
-        _train(networks, x, y, _tensor(known), allowed)
+        _train(networks, x, y, _tensor(known), allowed, brief)
         with torch.no_grad():
             white, log_precision = networks.whiten(x[None, :count], y[None, :count])
     own = (fold + 1, np.arange(count))
@@ -137,12 +145,21 @@ class _Networks(nn.Module):
 
 
 def _train(
-    networks: _Networks, inputs: Tensor, targets: Tensor, known: Tensor, allowed: Sequence[Ints]
+    networks: _Networks,
+    inputs: Tensor,
+    targets: Tensor,
+    known: Tensor,
+    allowed: Sequence[Ints],
+    brief: bool,
 ) -> None:
-    steps = min(max(_EPOCHS * len(inputs) // _BATCH, _FEWEST_STEPS), _MOST_STEPS)
-    batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, _BATCH))] for rows in allowed]
+    batch, epochs, most, decay = _BATCH, _EPOCHS, _MOST_STEPS, _WEIGHT_DECAY
+    if brief:
+        batch, epochs, most = _BRIEF_BATCH, _BRIEF_EPOCHS, _MOST_BRIEF_STEPS
+        decay = max(decay, _BRIEF_DECAY_ROWS / len(inputs))
+    steps = min(max(epochs * len(inputs) // batch, _FEWEST_STEPS), most)
+    batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, batch))] for rows in allowed]
     parameters, states = list(networks.parameters()), networks.states
-    optimiser = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, _LEARNING_RATE, total_steps=steps, pct_start=0.15
     )
@@ -175,10 +192,10 @@ def _exported(
     whitener[np.tril_indices(states, -1)] = np.arange(2 * targets, len(last))
     arrays = (
         centre,
-        np.c_[first[:, :-2] @ basis.T, first[:, -1]],
+        np.c_[first[:, : len(basis)] @ basis.T, first[:, -1]],
         hidden,
         np.vstack([root @ last[:targets], last[whitener[np.tril_indices(states)]]]),
-        np.c_[(basis @ linear[:-2]).T, linear[-1]],
+        np.c_[(basis @ linear[: len(basis)]).T, linear[-1]],
         root[:states, :states],
     )
     return MotionNetwork(*(np.ascontiguousarray(each, dtype=np.float32) for each in arrays))

@@ -3,7 +3,7 @@
 import numpy as np
 from rclpy.node import Node
 
-from ocular_ros.arrays import Floats
+from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.calibrator import Prediction
 from ocular_ros.ellipses import ellipse
 from ocular_ros.messages.feed import Feed
@@ -17,12 +17,12 @@ from ocular_ros.messages.gaussians import (
 from ocular_ros.messages.grids import encode_grid
 from ocular_ros.messages.interface import CALIBRATOR_OUTPUTS
 from ocular_ros.messages.model import encode_model
-from ocular_ros.model.grading import terrain_grades
 from ocular_ros.model.model import Model
 from ocular_ros.model.tracking import Widening
 from ocular_ros.nodes.diagnostics import ERROR, OK, Report
 from ocular_ros.nodes.endpoints import create_publishers
 from ocular_ros.nodes.markers import GREEN, GREY, ORANGE, outline_markers
+from ocular_ros.planning.grading import terrain_grades
 from ocular_ros.planning.sequences import TUBE_FIELDS
 from ocular_ros.readings import SECOND
 
@@ -43,7 +43,6 @@ class Outputs:
             publishers["~/markers"],
         )
         self._widening = publishers["~/widening"]
-        self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
 
     def destroy(self) -> None:
         """Remove the publishers."""
@@ -70,7 +69,9 @@ class Outputs:
         """Publish `model`, and describe the following predictions by it, in `feed`'s frames."""
         self._publishers["~/model"].publish(encode_model(model))
         self._model, self._feed = model, feed
-        self._fields, self._grades = gaussian_fields(model), terrain_grades(model)
+        self._fields = gaussian_fields(model)
+        self._grades: ClassCodes | None = None
+        self._grid_sent_at = {self._terrain: -SECOND, self._uncertainty: -SECOND}
         self._step = model.dynamics.step
 
     def publish_tick(self, prediction: Prediction) -> None:
@@ -109,6 +110,8 @@ class Outputs:
                 if publisher.get_subscription_count() and self._model.settings.terrain.has_camera:
                     grid = self._feed.stream.mapper.terrain.grid
                     if publisher is self._uncertainty:
+                        if self._grades is None:
+                            self._grades = terrain_grades(self._model)
                         grid = grid._replace(codes=self._grades[grid.codes])
                     publisher.publish(encode_grid(grid, stamp, self._feed.frame_ids["odom"]))
 

@@ -42,6 +42,8 @@ class Parameters:
         self.settings = self._parse(self._given)
         values = dict(flatten(self.settings.model_dump(mode="json")))
         self._showing = False
+        self.changing: set[str] = set()
+        """While `apply` runs: the names that are being set."""
         for name, field in setting_fields().items():
             if node.has_parameter(name):
                 node.undeclare_parameter(name)
@@ -72,6 +74,7 @@ class Parameters:
     def _on_change(self, changes: list[Any]) -> SetParametersResult:
         if not self._showing:
             given = self._given | {each.name: each.value for each in changes}
+            self.changing = {each.name for each in changes}
             try:
                 settings = self._parse(given)
                 self._apply(settings)

@@ -1,15 +1,23 @@
 """Runs made-up data through a calibrator, so that nothing compiles while a robot waits."""
 
+import contextlib
+
 import numpy as np
 
-from ocular_ros.calibrator import Calibrator, Prediction
+from ocular_ros.calibrator import Calibrator
+from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import INPUT_TYPES
+from ocular_ros.messages.clues import NO_CLASS_YET
 from ocular_ros.messages.compressed import compile_decoders
 from ocular_ros.messages.gaussians import encode_next_state, gaussian_rows
 from ocular_ros.messages.model import encode_model
 from ocular_ros.model.model import Model
+from ocular_ros.model.preset import preset_model
+from ocular_ros.model.stepping import states_of
+from ocular_ros.model.windows import Windows
 from ocular_ros.nodes.endpoints import require_message
 from ocular_ros.planning.sequences import SequenceTubes
+from ocular_ros.planning.stopping import stopping_distances
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.mount import mount_matrix
@@ -26,21 +34,29 @@ def warm_up(model: Model, settings: Settings) -> None:
     require_message(INPUT_TYPES[model.dynamics.command_input][0])
     encode_model(model)
 
-    def serialise(prediction: Prediction) -> None:
-        encode_next_state(prediction, model, 0, ("odom", "base_link"))
-        gaussian_rows(prediction, model)
-
-    calibrator = Calibrator(model, settings, serialise)
-    stream = calibrator.stream
-    stream.add_odometry(Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)))
+    calibrator = Calibrator(model, settings, lambda _: None)
+    if not settings.model and not model.settings.terrain.has_camera:  # One may yet turn up.
+        model = preset_model(Settings(classes=NO_CLASS_YET))
+        calibrator = Calibrator(model, Settings(), lambda _: None)
+    stream, still = calibrator.stream, Odometry.planar(0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+    stream.add_odometry(still)
     if model.settings.terrain.has_camera:
         stream.mapper.set_intrinsics(Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0))
         stream.mapper.set_mount(mount_matrix((0, 0, 1), (0, 1, 0)))
         stream.add_labels(LabelTable(0, {}))
         stream.add_depth(DepthImage(0, np.ones((8, 8), dtype=np.float32)))
         stream.add_mask(MaskImage(0, np.zeros((8, 8), dtype=np.int32)))
+        model.known_ground.status(stream.footprint_at(still)[None])
         compile_decoders()
     actions = np.zeros((2, len(model.dynamics.action)))
     stream.add_command(actions[0])
+    prediction = calibrator.predict(stream.tick_at(still, actions[0]))
+    encode_next_state(prediction, model, 0, ("odom", "base_link"))
+    gaussian_rows(prediction, model)
     if model.dynamics.state[:2] == ("x", "y"):
         SequenceTubes(calibrator).rows(actions, np.arange(2))
+        pose, first = np.zeros((1, 3)), np.zeros(1, np.int64)
+        windows = Windows.at(states_of(pose, pose, np.zeros((1, model.history_width))), first)
+        windows.follow(model.predictor, actions[:1], (pose, pose), prediction.latent[None], first)
+        with contextlib.suppress(OcularError):  # Then no terrain is graded either.
+            stopping_distances(model, 1, [0.1] * model.settings.terrain.has_camera)

@@ -80,8 +80,10 @@ class StoppingRule:
         self._braking_limit = command_limits(model, settings)[1].min()
         self._range = calibrated_range(model)
         self._velocity = self._moves * np.where(np.isin(model.dynamics.action, "linear.y"), 1j, 1)
-        # A class that was never driven on may well be a wall that nobody listed.
+        # A class that was never driven on may well be a wall that nobody listed. But a robot
+        # that is learning must creep onto it, and then trusts depth to find the walls.
         drivable = model.known_ground.driven | class_flags(classes, classes.passable)
+        drivable |= model.is_learning
         self._surroundings = Surroundings(obstacle_codes(classes) | ~drivable)
         self._limits = _Limits(
             planner.robot_radius,

@@ -117,6 +117,26 @@ class ClassSettings(Group):
         pairs = (alias.split("=") for alias in self.aliases)
         return {label.strip(): name.strip() for label, name in pairs}
 
+    def followed_by(
+        self, names: tuple[str, ...], source: "ClassSettings | None" = None
+    ) -> "ClassSettings":
+        """With those of `names` that are new, at the end so that no code changes, as far as fit.
+
+        Their ids or colours come from `source`. Without one, these classes lose theirs too.
+        """
+        new = [name for name in names if name not in self.names][: MAX_CLASSES - len(self.distinct)]
+        if not new:
+            return self
+        more: dict[str, tuple[object, ...]] = {
+            "names": (*self.names, *new),
+            "ids": (),
+            "colors": (),
+        }
+        for column in ("ids", "colors") if source else ():
+            value_of = dict(zip(names, getattr(source, column), strict=False))
+            more[column] = (*getattr(self, column), *(value_of[n] for n in new if n in value_of))
+        return self.model_copy(update=more)
+
     @model_validator(mode="after")
     def _consistent(self) -> "ClassSettings":
         if self.ids and self.colors:

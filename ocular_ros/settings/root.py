@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError
 
 from ocular_ros.errors import OcularError
 from ocular_ros.settings.group import Group
+from ocular_ros.settings.learning import LearningSettings
 from ocular_ros.settings.planner import PlannerSettings
 from ocular_ros.settings.robot import (
     CameraSettings,
@@ -60,7 +61,7 @@ class Settings(Group):
     """One ROS 2 parameter file, read by the nodes and by `--config` alike."""
 
     model: str = Field(
-        default="", description="Model folder (nodes only); the shipped model if empty."
+        default="", description="The calibrator's model folder; if empty, it starts with no model."
     )
     alpha: float = Field(
         default=0.1, ge=MIN_ALPHA, lt=1, description="Share of outcomes allowed outside the region."
@@ -85,6 +86,7 @@ class Settings(Group):
         default=True, description="Configure and activate the calibrator at start."
     )
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    learning: LearningSettings = Field(default_factory=LearningSettings)
     dynamics: DynamicsSettings = Field(default_factory=DynamicsSettings)
     terrain: TerrainSettings = Field(default_factory=TerrainSettings)
     classes: ClassSettings = Field(default_factory=ClassSettings)
@@ -94,6 +96,13 @@ class Settings(Group):
     topics: TopicSettings = Field(default_factory=TopicSettings)
     planner: PlannerSettings = Field(default_factory=PlannerSettings)
     simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)
+
+    @property
+    def learns(self) -> bool:
+        """`learning.enabled`, whose default depends on `model`."""
+        return self.learning.enabled or not (
+            self.model or "enabled" in self.learning.model_fields_set
+        )
 
     def for_model_folder(self) -> "Settings":
         """The part that a model stores: nothing that belongs to one robot's wiring."""
@@ -133,6 +142,7 @@ class Settings(Group):
         given["classes"] = (
             self._classes_in_order_of(stored.classes) if stored.terrain.has_camera else {}
         )
+        given.setdefault("learning", {})["enabled"] = self.learns
         try:
             return Settings(**{"alpha": stored.alpha, "confidence": stored.confidence, **given})
         except ValidationError as error:
@@ -147,6 +157,8 @@ class Settings(Group):
                 f"{list(stored.names)}: use those names or calibrate again"
             )
         classes = self.classes.model_dump() | {"names": names}
+        if not (self.classes.names or self.classes.mask_values):  # Only a guess is ever stored.
+            classes |= {"ids": stored.ids, "colors": stored.colors}
         for role, other in (("obstacles", "passable"), ("passable", "obstacles")):
             inherited = [
                 name for name in getattr(stored, role) if name not in getattr(self.classes, other)

@@ -44,6 +44,12 @@ class Mapper:
         self.census = np.zeros((2, 256), dtype=np.int64)
         """Points of each class code in the frames checked: on the ground, and above it."""
 
+    def use_settings(self, settings: Settings) -> None:
+        """Read the following masks by these classes, in which no class has changed its code."""
+        self._settings, self._blocked = settings, obstacle_codes(settings.classes)
+        self.terrain.blocked, self.classes = self._blocked, ClassLookup(settings.classes)
+        self._first_checks = _FIRST_FRAMES_CHECKED
+
     def set_intrinsics(self, intrinsics: Intrinsics) -> None:
         """Use this camera for the following frames."""
         if self._settings.camera.square_pixels:

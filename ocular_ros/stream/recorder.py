@@ -56,6 +56,20 @@ class Recorder:
 
     def result(self) -> Transitions:
         """Everything added so far."""
+        return self._first(len(self._stamps))
+
+    def take_settled(self) -> Transitions:
+        """Remove and return the rows that are too old for a fault to take them back."""
+        count = len(stamps := self._stamps)
+        while count and 0 <= stamps[-1] - stamps[count - 1] <= _TIME_TO_FIND:
+            count -= 1
+        taken = self._first(count)
+        del self._numbers[: count * sum(self._widths)], stamps[:count], self._statuses[:count]
+        del self._footprints[: count * self._cells**2]
+        self._unnoticed = {row - count for row in self._unnoticed if row >= count}
+        return taken
+
+    def _first(self, count: int) -> Transitions:
         numbers = np.array(self._numbers).reshape(-1, sum(self._widths))
         pose, twist, action, outcome, history = np.hsplit(numbers, np.cumsum(self._widths[:-1]))
         added = Transitions.from_arrays(
@@ -69,5 +83,5 @@ class Recorder:
             history=history,
         )
         if not self._unnoticed:
-            return added
-        return added[np.delete(np.arange(len(added)), list(self._unnoticed))]
+            return added[:count]
+        return added[np.setdiff1d(np.arange(count), list(self._unnoticed))]

@@ -20,7 +20,7 @@ from ocular_ros.training import reproducibly, to_onnx
 
 _SHAPE_UNITS = 4
 _PLAIN_UNITS = 16
-_STEPS = 600
+_STEPS, _BRIEF_STEPS = 600, (30, 200)
 _BATCH = 128
 _HEAD_WIDTH = 64
 _TAIL_DEGREES = 5.0
@@ -104,7 +104,13 @@ class _ResidualHead(nn.Module):
 
 
 def train_autoencoder(
-    footprints: ClassCodes, motion: Floats, residual: Floats, classes: int, shaped: bool, seed: int
+    footprints: ClassCodes,
+    motion: Floats,
+    residual: Floats,
+    classes: int,
+    shaped: bool,
+    seed: int,
+    brief: bool = False,
 ) -> Autoencoder:
     """Train on the partition set, the same for a seed whatever the number of cores.
 
@@ -115,11 +121,15 @@ def train_autoencoder(
         classes: How many classes there are.
         shaped: Whether the latent starts with each class's share of the contact patch.
         seed: Seeds the weights and the batches.
+        brief: Whether to train only for as long as the contact patch takes to settle.
     """
     with reproducibly(seed):
         encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
         images = torch.tensor(footprints)
-        decoder = _train(encoder, images, _standardised(motion), _standardised(residual), classes)
+        steps = int(np.clip(len(images) // 10, *_BRIEF_STEPS)) if brief else _STEPS
+        decoder = _train(
+            encoder, images, _standardised(motion), _standardised(residual), classes, steps
+        )
 
     def reconstruct(examples: ClassCodes) -> ClassCodes:
         return np.asarray(decoder(encoder(torch.tensor(examples))).argmax(1).numpy(), np.uint8)
@@ -128,7 +138,12 @@ def train_autoencoder(
 
 
 def _train(
-    encoder: _FootprintEncoder, footprints: Tensor, motion: Tensor, residual: Tensor, classes: int
+    encoder: _FootprintEncoder,
+    footprints: Tensor,
+    motion: Tensor,
+    residual: Tensor,
+    classes: int,
+    steps: int,
 ) -> nn.Module:
     cells, reduced = footprints.shape[1], encoder.reduced
     decoder = nn.Sequential(
@@ -142,8 +157,8 @@ def _train(
     head = _ResidualHead(classes + EDGE_UNITS + motion.shape[1], residual.shape[1])
     parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
     optimiser = torch.optim.Adam(parameters, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=_STEPS)
-    for rows in torch.randint(len(footprints), (_STEPS, _BATCH)):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=steps)
+    for rows in torch.randint(len(footprints), (steps, _BATCH)):
         batch = footprints[rows]
         latent = encoder(batch)
         contact = latent[:, : (classes + EDGE_UNITS) * encoder.shaped]

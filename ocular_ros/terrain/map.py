@@ -36,7 +36,7 @@ class TerrainMap:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.map
-        self._blocked = obstacle_codes(settings.classes)
+        self.blocked = obstacle_codes(settings.classes)
         self._passable = class_flags(settings.classes, settings.classes.passable)
         self._obstacles = Obstacles(settings)
         footprint = settings.footprint
@@ -102,7 +102,7 @@ class TerrainMap:
         )
         classes, seen_in_frame = self._classes.ravel(), self._seen_in_frame.ravel()
         voted = _vote(
-            located, codes, self._blocked, self._passable, classes, self._votes.ravel(),
+            located, codes, self.blocked, self._passable, classes, self._votes.ravel(),
             seen_in_frame, self._frame,
         )  # fmt: skip
         raised, cells = 0, located >> 1
@@ -112,7 +112,7 @@ class TerrainMap:
             )
         self._codes[:] = self._classes
         standing = np.flatnonzero(self._obstacles.sightings > 0)
-        self._codes.ravel()[standing[~self._blocked[classes[standing]]]] += RAISED
+        self._codes.ravel()[standing[~self.blocked[classes[standing]]]] += RAISED
         return bool(voted or raised > _SHARE_OF_A_BLOCKED_VIEW * usable)
 
     def _follow(self, column: int, row: int) -> None:

@@ -1,18 +1,21 @@
-"""What a bag shows of how its base answers commands: how late, whether sideways, how sharply."""
+"""What messages show of how a base answers commands: how late, whether sideways, how sharply."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats
-from ocular_ros.bags.reader import Bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.motion import action_from, odometry_from
-from ocular_ros.motion.presets import PLANAR_COMMAND, Dynamics, curvature
+from ocular_ros.motion.presets import PLANAR_COMMAND, Dynamics, build_dynamics, curvature
 from ocular_ros.readings import LARGEST_VALUE, SECOND
+from ocular_ros.settings import DynamicsSettings
 
+HOLONOMIC = build_dynamics(DynamicsSettings(model="omnidirectional"))
+"""Its action holds all that a Twist can ask in the plane."""
 _DELAYS = np.arange(151) / 100
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.015, 1.0
 _FEWEST_ROWS, _MOST_ROWS = 40, 10_000
@@ -43,20 +46,24 @@ class Response(NamedTuple):
     """K x m."""
 
     @classmethod
-    def read(cls, bag: Bag, topics: dict[str, str], dynamics: Dynamics) -> "Response":
-        """From the `topics` of the odometry and the command, skipping what is unusable."""
-        names = {topics[name]: name for name in ("odom", dynamics.command_input) if name in topics}
+    def read(
+        cls, messages: Iterable[tuple[str, str, int, bytes | memoryview]], dynamics: Dynamics
+    ) -> "Response":
+        """From odometry and commands, skipping what is unusable.
+
+        Each message is its input's name, its type, its time of arrival (ns) and its bytes.
+        """
         readings: list[tuple[float, ...]] = []
         commands: list[tuple[float, ...]] = []
         now, newest = 0.0, 0
-        for topic, typename, log_time, raw in bag.messages(names):
-            if typename not in cdr.INPUT_TYPES[names[topic]]:
+        for name, typename, log_time, raw in messages:
+            if typename not in cdr.INPUT_TYPES[name]:
                 continue
             try:
                 message = cdr.decode(raw, typename)
-                reading = odometry_from(message) if names[topic] == "odom" else None
+                reading = odometry_from(message) if name == "odom" else None
             except OcularError:
-                continue  # Running the bag reports it.
+                continue  # The stream reports it.
             if reading is None:
                 if math.hypot(*(action := action_from(message, dynamics))) < LARGEST_VALUE:
                     commands.append((log_time / SECOND, *action))

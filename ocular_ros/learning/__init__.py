@@ -1,0 +1,1 @@
+"""Calibrating while the robot drives, without ROS. Start reading at `learner.py`."""

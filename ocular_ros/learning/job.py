@@ -1,0 +1,17 @@
+"""What the worker is asked to fit."""
+
+from typing import NamedTuple
+
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.motion.presets import Nominal
+from ocular_ros.settings import Settings
+
+
+class Job(NamedTuple):
+    """The answer is a model, or None while the rows are too few."""
+
+    rows: Transitions
+    settings: Settings
+    """The running model's, with the robot's `tube_horizon`."""
+    nominal: Nominal | None
+    seed: int
