@@ -89,9 +89,10 @@ def default_costs(settings: Settings) -> list[Cost]:
         return planner.smoothness_weight * _smoothness(batch.actions, batch.previous_action)
 
     def stopping(batch: Batch) -> Floats:
-        soon = slice(math.ceil(_CREEP_SECONDS / batch.dt))
-        states, leaf = batch.rollouts.states[soon], batch.rollouts.leaf[soon]
-        return planner.stopping_weight * _overspeed(states, leaf, planner.creep_speed)
+        states, leaf = batch.rollouts.states, batch.rollouts.leaf
+        soon = math.ceil(_CREEP_SECONDS / batch.dt)
+        excess = _overspeed(states, leaf, planner.max_speed, planner.creep_speed, soon)
+        return planner.stopping_weight * excess
 
     def blindness(batch: Batch) -> Floats:
         start, states, dt = batch.start, batch.rollouts.states, batch.dt
@@ -227,13 +228,15 @@ def _smoothness(actions: Floats, previous: Floats) -> Floats:
 
 
 @compiled
-def _overspeed(states: Floats, leaves: Ints, creep_speed: float) -> Floats:
-    """Speed over a creep, on the steps that are the fallback."""
+def _overspeed(
+    states: Floats, leaves: Ints, max_speed: float, creep_speed: float, soon: int
+) -> Floats:
+    """Speed over the limit, which is a creep where one of the first `soon` steps falls back."""
     steps, _, count = states.shape
-    cost = np.zeros(count)
+    cost, slowest = np.zeros(count), min(creep_speed, max_speed)
     for step in range(steps):
         for n in range(count):
-            if leaves[step, n] < 0:
-                speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
-                cost[n] += max(speed - creep_speed, 0.0)
+            speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
+            limit = slowest if step < soon and leaves[step, n] < 0 else max_speed
+            cost[n] += max(speed - limit, 0.0)
     return cost

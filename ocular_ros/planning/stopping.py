@@ -193,7 +193,7 @@ class StoppingRule:
 
 
 def _between(wish: Floats, brake: Floats, side: Floats, last: Floats) -> Floats:
-    """Actions (N x m) on the lines from each of three others to the `wish`; `brake` is the first."""
+    """Actions (N x m) on the lines from three others to the `wish`; `brake` is the first."""
     lines = (brake, _FROM_STOP), (side, _FROM_SIDE), (last, _FROM_LAST)
     return np.vstack([start + np.outer(shares, wish - start) for start, shares in lines])
 

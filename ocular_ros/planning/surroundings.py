@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Ints
+from ocular_ros.arrays import Array, Bools, ClassCodes, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.planning.fields import Field, clearance_field
 from ocular_ros.terrain.classes import UNKNOWN
@@ -56,7 +56,7 @@ class Surroundings:
 def _cast_shadows(
     codes: ClassCodes,
     solid: Bools,
-    things: Ints,
+    things: Array,
     widths: Ints,
     deepest: float,
     eye: complex,

@@ -76,7 +76,10 @@ class PlannerSettings(Group):
         default=0.3, ge=0, le=1e6, description="Cost of changing the command."
     )
     stopping_weight: float = Field(
-        default=20.0, ge=0, le=1e6, description="Cost of each m/s over a creep off known ground."
+        default=20.0,
+        ge=0,
+        le=1e6,
+        description="Cost of each m/s over the speed limit, or over a creep off known ground.",
     )
     blindness_weight: float = Field(
         default=300.0,
