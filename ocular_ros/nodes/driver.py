@@ -267,7 +267,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
             self.frames = frames_of(message)
             supervisor.add_odometry(odometry_from(message), now)
         elif name == "terrain":
-            supervisor.add_grid(grid_from(message), now)
+            driver.add_grid(grid_from(message), now)
         elif name == "widening":
             self._widening = widening_from(message)
         else:

@@ -14,6 +14,7 @@ from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.planning.stopping import StoppingRule
 from ocular_ros.planning.supervisor import Supervisor
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.map import Grid
 
 
 class Plan(NamedTuple):
@@ -74,6 +75,10 @@ class Driver:
         other.supervisor.settings = self.settings.planner
         self.supervisor = other.supervisor
         self.rule.take_over_from(other.rule)
+
+    def add_grid(self, grid: Grid, now: float) -> None:
+        """Take in the calibrator's map."""
+        self.supervisor.add_grid(grid, now)
 
     def tick(self, now: float) -> Decision:
         """Drive if the supervisor allows it, and else stop. `now` is on its clock (s)."""

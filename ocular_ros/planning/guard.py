@@ -33,6 +33,13 @@ class Guard(Driver):
         if isinstance(other, Guard):
             self._wish, self._wished_at = other._wish, other._wished_at
 
+    def add_grid(self, grid: Grid, now: float) -> None:
+        """Take in the map and digest it at once, so that no command has to wait for that."""
+        super().add_grid(grid, now)
+        if self._wish is not None and (odometry := self.supervisor.fresh_odometry(now)):
+            self.rollouts.ground.update(grid, np.array([odometry.planar_pose]))
+            self.rule.fields(odometry.planar_pose)
+
     def command(self, wish: Floats, now: float) -> Decision:
         """Answer a wish (m, body frame, any values) that arrives at `now`."""
         if wish.any() and (self._wish is None or not self._wish.any()):

@@ -95,10 +95,16 @@ class StoppingRule:
         )
         self._halted_at = (math.nan, math.nan)
 
-    def fields(self) -> tuple[Field, Field]:
-        """The distances to the nearest obstacle, and to the nearest ground that was not seen."""
-        x, y, cos, sin = self._rollouts.start[:4, 0].tolist()
-        camera = complex(cos, sin) * cmath.rect(1, self._limits.camera_yaw)
+    def fields(self, pose: tuple[float, ...] = ()) -> tuple[Field, Field]:
+        """The distances to the nearest obstacle, and to the nearest ground that was not seen.
+
+        A new map is taken to have been seen from `pose` (x, y, yaw), or else from the start.
+        """
+        if not pose:
+            x, y, cos, sin = self._rollouts.start[:4, 0].tolist()
+            pose = x, y, math.atan2(sin, cos)
+        x, y, yaw = pose
+        camera = cmath.rect(1, yaw + self._limits.camera_yaw)
         return self._surroundings.fields(self._rollouts.ground.grid, complex(x, y), camera)
 
     def take_over_from(self, other: "StoppingRule") -> None:

@@ -9,8 +9,10 @@ from ocular_ros.errors import OcularError
 from ocular_ros.model.fit import Calibration
 from ocular_ros.model.fit_learned import fit_learned
 from ocular_ros.model.model import AFFINE, BY_POSITION, LEARNED, PAPER, UNCALIBRATED, Model
+from ocular_ros.model.tube import StepScores, Tube
 
 _ANY_MOTION = 1e12
+_ENOUGH_SCORES = 10_000
 
 
 def _blind(calibration: Calibration, position: bool = False, splits: bool = True) -> Model:
@@ -47,6 +49,12 @@ METHODS: dict[str, Callable[[Calibration], Model]] = {
     AFFINE: lambda calibration: calibration.by_terrain(corrects=True).model,
     LEARNED: fit_learned,
 }
+
+
+def without_tube(model: Model) -> Model:
+    """The same means, for a planner that takes them to be exact beyond the first step."""
+    nothing = StepScores(np.zeros(_ENOUGH_SCORES), 1.0)
+    return replace(model, tube=Tube(np.eye(2)[None], {0: [nothing]}))
 
 
 def check_method(name: str) -> None:

@@ -52,7 +52,7 @@ class PlannerSettings(Group):
         le=60,
         description="Silence of odometry or the calibrator that means brake (s).",
     )
-    samples: int = Field(default=512, ge=16, le=16384, description="Rollouts for each tick.")
+    samples: int = Field(default=256, ge=16, le=16384, description="Rollouts for each tick.")
     horizon: int = Field(default=30, ge=5, le=200, description="Steps in each rollout.")
     compounded_steps: int = Field(
         default=5,
