@@ -170,12 +170,12 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
 
 @compiled
 def _off_the_line(states: Floats, scene: Scene) -> Floats:
-    """Distance from the line that is being held, but not where it rounds a goal that it passes."""
+    """Distance from the line that is held, except near the goal, which may call for a turn."""
     steps, _, count = states.shape
     cost, (goal_x, goal_y) = np.zeros(count), scene.goal
     east, north = goal_x - scene.line_from[0], goal_y - scene.line_from[1]
     length = math.hypot(east, north)
-    ends = -np.inf if scene.is_last_leg else _LINE_ENDS * length
+    ends = _LINE_ENDS * length
     for step in range(steps if length > 0 else 0):
         for n in range(count):
             x, y = goal_x - states[step, 0, n], goal_y - states[step, 1, n]

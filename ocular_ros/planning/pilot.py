@@ -27,6 +27,12 @@ _ROOM_BESIDE_A_LINE = 0.5
 _ROUTE_TICKS = 5
 _STALL_SECONDS = 4.0
 _PROGRESS_METRES = 0.15
+_GO_ROUND_METRES, _GO_ROUND_SECONDS, _MOST_GO_ROUNDS = 4.5, 2.0, 2
+"""A car cannot reach a goal that lies beside it. After so long, it drives off and comes again."""
+_PROGRESS = (
+    *("goals", "_detour", "_go_rounds", "_state_at_rest", "_line_from"),
+    *("_ticks", "_best_tick", "_best_distance"),
+)
 
 
 class Pilot(Driver):
@@ -45,16 +51,18 @@ class Pilot(Driver):
         self._settings = self.settings.planner
         costs = default_costs(self.settings) if costs is None else costs
         self.mppi = Mppi(self.rollouts, self.limits, self._settings, costs, seed)
-        self._stall_ticks = round(_STALL_SECONDS / model.dynamics.dt)
         self._state_at_rest, self._line_from = "idle", _NOWHERE
         self.goals: list[Point] = []
+        self._detour: list[Point] = []
+        self._go_rounds = 0
         self._begin_leg()
 
     def take_over_from(self, other: Driver) -> None:
         """Go on with the goals and the plan of `other` too."""
         if isinstance(other, Pilot):
-            self.set_goals(other.goals)
-            self._state_at_rest, self._line_from = other._state_at_rest, other._line_from
+            # Not `set_goals`: a model may be swapped often, and no swap is a fresh start.
+            for name in _PROGRESS:
+                setattr(self, name, getattr(other, name))
             self.mppi.take_over_from(other.mppi)
         super().take_over_from(other)
 
@@ -74,7 +82,7 @@ class Pilot(Driver):
             spacing = math.dist(goal, self.goals[-1]) if self.goals else math.inf
             if spacing >= self._settings.subgoal_tolerance or number == len(goals):
                 self.goals.append(goal)
-        self._state_at_rest = "idle"
+        self._state_at_rest, self._detour, self._go_rounds = "idle", [], 0
         self._begin_leg()
         if self.goals:
             self.supervisor.retry()
@@ -116,15 +124,22 @@ class Pilot(Driver):
         choice = self.rule.nearest(plan.actions[0], self.mppi.executed, goal)
         self.mppi.executed = choice.action
         command = np.clip(rollouts.to_body(choice.action), *self.limits)
-        if self._is_stalled(value_at(scene.to_goal, *odometry.position[:2])):
+        waited = self._seconds_without_progress(value_at(scene.to_goal, *odometry.position[:2]))
+        if waited > _GO_ROUND_SECONDS:
+            self._go_round(scene, odometry)
+        if waited > _STALL_SECONDS:
             reason = REASONS[choice.objection] or f"held back by the {plan.limiting_cost} cost"
             return Decision(command, "stalled", reason, plan)
         return Decision(command, "driving", "", plan)
 
     def _pass_goals(self, odometry: Odometry) -> None:
         settings, here = self._settings, odometry.position[:2]
+        if self._detour and math.dist(here, self._detour[0]) <= settings.subgoal_tolerance:
+            self._detour = []
+            self._begin_leg()
         while len(self.goals) > 1 and math.dist(here, self.goals[0]) <= settings.subgoal_tolerance:
             del self.goals[0]
+            self._detour, self._go_rounds = [], 0
             self._begin_leg()
         at_rest = math.hypot(*odometry.twist[:2]) <= settings.rest_speed
         if (
@@ -145,7 +160,8 @@ class Pilot(Driver):
     def scene(self) -> Scene:
         """The distance fields of the present leg."""
         clearance, grid = self.rule.fields()[0], self.rollouts.ground.grid
-        goals, radius = self.goals[:2], self._settings.robot_radius + self._settings.margin
+        goals = (self._detour + self.goals)[:2]
+        radius = self._settings.robot_radius + self._settings.margin
         if not self._to_goals:
             self._to_goals = [distance_to_go(clearance, goal, radius) for goal in goals]
         elif (turn := self._ticks % _ROUTE_TICKS) < len(goals):  # The way changes slowly.
@@ -168,11 +184,30 @@ class Pilot(Driver):
         elif not abs(off) < OFF_THE_LINE * abs(goal - anchor):
             self._line_from = here.real, here.imag
 
-    def _is_stalled(self, distance: float) -> bool:
+    def _go_round(self, scene: Scene, odometry: Odometry) -> None:
+        """If nothing but the heading is in the way of a near goal, head for open ground."""
+        x, y, yaw = odometry.planar_pose
+        is_near = math.dist((x, y), scene.goal) < _GO_ROUND_METRES / 2
+        steers = not self.rollouts.model.dynamics.headingless
+        if self._detour:
+            self._detour = []
+        elif steers and is_near and math.isfinite(scene.line_from[0]):
+            if self._go_rounds == _MOST_GO_ROUNDS:
+                return
+            turns = np.linspace(-math.pi, math.pi, 17)
+            spots = complex(x, y) + _GO_ROUND_METRES * np.exp(1j * (yaw + turns))
+            room = values_at(scene.clearance, spots.real.copy(), spots.imag.copy())
+            best = spots[np.argmax(room.clip(max=_GO_ROUND_METRES) - np.abs(turns))]
+            self._detour, self._go_rounds = [(best.real, best.imag)], self._go_rounds + 1
+        else:
+            return
+        self._begin_leg()
+
+    def _seconds_without_progress(self, distance: float) -> float:
         # A longer way is progress too: it means that a new obstacle has come into view.
         if not -_PROGRESS_METRES < distance - self._best_distance < 10 * _PROGRESS_METRES:
             self._best_distance, self._best_tick = distance, self._ticks
-        return self._ticks - self._best_tick > self._stall_ticks
+        return (self._ticks - self._best_tick) * self.rollouts.model.dynamics.dt
 
 
 def warm_up(model: Model, settings: Settings, heading: Heading | None = None) -> None:

@@ -23,6 +23,9 @@ from ocular_ros.terrain.map import Grid
 
 HELD_STEPS = 2
 """A command is judged again after a step, or a little later when its successor is overdue."""
+TUBE_FACTOR = math.sqrt(2)
+"""A robot may ride the limit at every obstacle, and one miss in ten would be far too many. Gaussian
+errors leave a tube that is so much wider with a chance of alpha squared."""
 SAFE, OBSTACLE, UNSEEN, UNCALIBRATED, NO_STOP, PAST_GOAL = range(6)
 REASONS = (
     "",
@@ -217,7 +220,7 @@ def stopping_distances(
     limit, dynamics = command_limits(model, settings)[1].min(), model.dynamics
     distances = []
     for speed in speeds:
-        reach = 4 + 3 * speed * speed  # Room to stop on a seventh of a gravity's tenth.
+        reach = 4 + 3 * speed * speed  # Room to stop at 0.2 m/s².
         grid = Grid(np.full((256, 256), code, np.uint8), (-reach / 4, -reach * 0.625), reach / 205)
         history = np.zeros(max(model.history_width, COMMANDS))
         history[COMMANDS :: len(dynamics.action)] = speed * (not dynamics.headingless)
@@ -264,6 +267,7 @@ def _objections(
         stays, ahead = abs(travel) <= _WOBBLE / 3, travel / (abs(travel) + 1e-12)
         nose = complex(x[-1], y[-1]) + ahead * limits.radius
         view_ahead = value_at(seen, nose.real, nose.imag)
+        is_clear = np.all(room >= kept_clear + TUBE_FACTOR * tube)
         # The tube of a robot at an obstacle overlaps it, whichever way it goes.
         no_nearer = creeps and room.min() >= max(least_room, room_now - _WOBBLE)
         leaves_it = creeps and not stays and room.min() >= room_now - _WOBBLE
@@ -274,7 +278,7 @@ def _objections(
             unseen = view[np.argmin(promised)] < limits.radius
             hit = room.min() < limits.radius
             objections[n] = OBSTACLE if hit else UNSEEN if unseen else UNCALIBRATED
-        elif not (np.all(room >= kept_clear + tube) or leaves_it or (no_nearer and stays)):
+        elif not (is_clear or leaves_it or (no_nearer and stays)):
             objections[n] = OBSTACLE
         elif creeps:
             looking = (ahead * camera.conjugate()).real >= FACING
