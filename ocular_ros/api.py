@@ -15,6 +15,7 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.history import MotionHistory
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.planning.costs import Batch, Cost, default_costs
+from ocular_ros.planning.guard import Guard
 from ocular_ros.planning.pilot import Pilot
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
@@ -31,6 +32,7 @@ __all__ = [
     "Cost",
     "Evaluation",
     "Gaussians",
+    "Guard",
     "Model",
     "MotionHistory",
     "OcularError",

@@ -12,6 +12,7 @@ from ocular_ros.planning.blind import blind_distance, camera_headings
 from ocular_ros.planning.fields import Field, value_at, values_at
 from ocular_ros.planning.rollouts import Rollouts
 from ocular_ros.settings import Settings
+from ocular_ros.status import Status
 from ocular_ros.terrain.map import Grid
 
 _AIM = 0.7
@@ -19,10 +20,11 @@ _AIM = 0.7
 _OPEN_LOOP_SECONDS = 0.5
 """The tube is for actions that are never corrected, but by then the robot has planned again."""
 _CREEP_SECONDS = 1.0
-"""Farther ahead than this, ground that is unseen now will have been seen in time."""
+"""Farther ahead than this, the robot will have planned again before it meets a novel step."""
+_NOVEL_INPUT = int(Status.NOVEL_INPUT)
 OFF_THE_LINE = 0.5
 """Metres. A robot that has strayed farther takes a new line."""
-_LINE_WEIGHT, _LINE_ENDS = 2.0, 2.0
+_LINE_WEIGHT, _LINE_AHEAD, _LINE_ENDS = 4.0, 0.7, 2.0
 _LOOK_AHEAD = 0.3
 _METRES_PER_RADIAN = 3.0
 """More than a car's turning radius, so that driving round pays although it first leads away."""
@@ -89,9 +91,9 @@ def default_costs(settings: Settings) -> list[Cost]:
         return planner.smoothness_weight * _smoothness(batch.actions, batch.previous_action)
 
     def stopping(batch: Batch) -> Floats:
-        states, leaf = batch.rollouts.states, batch.rollouts.leaf
+        states, status = batch.rollouts.states, batch.rollouts.status
         soon = math.ceil(_CREEP_SECONDS / batch.dt)
-        excess = _overspeed(states, leaf, planner.max_speed, planner.creep_speed, soon)
+        excess = _overspeed(states, status, planner.max_speed, planner.creep_speed, soon)
         return planner.stopping_weight * excess
 
     def blindness(batch: Batch) -> Floats:
@@ -115,7 +117,9 @@ def default_costs(settings: Settings) -> list[Cost]:
         return _facing_away(batch.start, batch.rollouts.states, batch.scene.to_goal, camera_yaw)
 
     def straightness(batch: Batch) -> Floats:
-        return _LINE_WEIGHT * _off_the_line(batch.rollouts.states, batch.scene)
+        return _LINE_WEIGHT * _off_the_line(
+            batch.rollouts.states, batch.scene, _LINE_AHEAD * batch.steers
+        )
 
     return [
         progress,
@@ -169,8 +173,8 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
 
 
 @compiled
-def _off_the_line(states: Floats, scene: Scene) -> Floats:
-    """Distance from the line that is held, except near the goal, which may call for a turn."""
+def _off_the_line(states: Floats, scene: Scene, look_ahead: float) -> Floats:
+    """How far a point ahead is from the line, except near the goal, which may call for a turn."""
     steps, _, count = states.shape
     cost, (goal_x, goal_y) = np.zeros(count), scene.goal
     east, north = goal_x - scene.line_from[0], goal_y - scene.line_from[1]
@@ -179,7 +183,8 @@ def _off_the_line(states: Floats, scene: Scene) -> Floats:
     for step in range(steps if length > 0 else 0):
         for n in range(count):
             x, y = goal_x - states[step, 0, n], goal_y - states[step, 1, n]
-            off = min(abs(x * north - y * east) / length, OFF_THE_LINE)
+            veer = look_ahead * (states[step, 2, n] * north - states[step, 3, n] * east)
+            off = min(abs(x * north - y * east - veer) / length, OFF_THE_LINE)
             cost[n] += off if x * east + y * north > ends else 0.0
     return cost
 
@@ -229,14 +234,14 @@ def _smoothness(actions: Floats, previous: Floats) -> Floats:
 
 @compiled
 def _overspeed(
-    states: Floats, leaves: Ints, max_speed: float, creep_speed: float, soon: int
+    states: Floats, status: Ints, max_speed: float, creep_speed: float, soon: int
 ) -> Floats:
-    """Speed over the limit, which is a creep where one of the first `soon` steps falls back."""
+    """Speed over the limit, which is a creep where one of the first `soon` steps is novel."""
     steps, _, count = states.shape
     cost, slowest = np.zeros(count), min(creep_speed, max_speed)
     for step in range(steps):
         for n in range(count):
             speed = math.sqrt(states[step, 4, n] ** 2 + states[step, 5, n] ** 2)
-            limit = slowest if step < soon and leaves[step, n] < 0 else max_speed
+            limit = slowest if step < soon and status[step, n] == _NOVEL_INPUT else max_speed
             cost[n] += max(speed - limit, 0.0)
     return cost

@@ -24,6 +24,8 @@ _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 _BRAKING_ROLLOUTS = 1 / 8
 _ELITE_SHARE = 0.03
 _RESERVE_STEPS = 10
+_CAP_SLACK, _CAP_RELEASE, _CAP_GROWTH = 0.4, 0.7, 0.5
+"""m/s: over the speed last allowed, for each tick that refuses nothing, and for each second."""
 _SECONDS_TO_START_TURNING = 1.0
 
 
@@ -71,12 +73,12 @@ class Mppi:
     def reset(self) -> None:
         """Forget the nominal sequence."""
         self._nominal = np.zeros((self._settings.horizon, self._limits.shape[1]))
-        self.executed = self._nominal[0].copy()
+        self._executed, self._speed_cap = self._nominal[0].copy(), math.inf
 
     def take_over_from(self, other: "Mppi") -> None:
         """Go on from the sequence of `other`, if it has the same horizon."""
         if other._nominal.shape == self._nominal.shape:
-            self._nominal, self.executed = other._nominal, other.executed
+            self._nominal, self._executed = other._nominal, other._executed
         self.seconds_not_turning = other.seconds_not_turning
 
     def step(self, scene: Scene) -> Plan:
@@ -94,7 +96,7 @@ class Mppi:
         final_cost = np.sum(list(final_terms.values()), axis=0)
         chosen = int(np.isinf(final_cost[0]) or final_cost[0] > np.partition(cost, 5)[5])
         sequence = finalists[:, :, chosen]
-        self.executed, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
+        self._executed, self._nominal = sequence[0], np.concatenate([sequence[1:], sequence[-1:]])
         way_left = values_at(scene.to_goal, *sampled.states[-1, :2])
         farthest = np.argpartition(way_left, 8)[:8]
         excess = {
@@ -104,6 +106,15 @@ class Mppi:
         feasible = bool(np.isfinite(final_cost[chosen]))
         return Plan(sequence, rolled.only(chosen), feasible, max(excess, key=excess.__getitem__))
 
+    def note_executed(self, action: Floats) -> None:
+        """Say which action was sent. Plans should not count on a speed that is being refused."""
+        if np.array_equal(action, self._executed):
+            self._speed_cap += _CAP_RELEASE
+        else:
+            speeds = abs(action[0]), abs(self._rollouts.start[4, 0]), self._settings.creep_speed
+            self._speed_cap = max(speeds) + _CAP_SLACK
+        self._executed = action
+
     def _sample(self, scene: Scene) -> Floats:
         count = self._settings.samples
         offset = self._rng.integers(self._bank.shape[2] - count)
@@ -111,6 +122,8 @@ class Mppi:
         actions[:, :, 0] = self._nominal
         if self._steers:
             actions[:, :, 1 : 1 + len(self._styles)] = self._pursuits(scene)
+            seconds = self._rollouts.model.dynamics.dt * np.arange(len(actions))[:, None]
+            np.minimum(actions[:, 0], self._speed_cap + _CAP_GROWTH * seconds, out=actions[:, 0])
         if (
             self._rollouts.model.dynamics.action[-1] == "angular.z"
             and self._turns_only_when_rolling()
@@ -139,7 +152,7 @@ class Mppi:
     def _turns_only_when_rolling(self) -> bool:
         """Whether the base has ignored a command to turn on the spot, as a car does."""
         if self.seconds_not_turning < _SECONDS_TO_START_TURNING:
-            source, turn = self._rollouts, abs(self.executed[-1])
+            source, turn = self._rollouts, abs(self._executed[-1])
             at_rest = np.abs(source.start[4:, 0]).max() < self._settings.rest_speed
             ignored = at_rest and turn > np.abs(self._limits[:, -1]).max() / 4
             self.seconds_not_turning = ignored * (
@@ -155,7 +168,7 @@ class Mppi:
         batch = Batch(
             source.rollout(actions, brake_from, self._largest),
             actions,
-            self.executed,
+            self._executed,
             source.start[:PLANAR],
             scene,
             self._steers,

@@ -121,8 +121,8 @@ class Pilot(Driver):
                 reason += f": the {plan.limiting_cost} cost is not finite"
             return Decision(brakes.command(odometry), "braking", reason)
         goal = scene.goal if scene.is_last_leg else _NOWHERE
-        choice = self.rule.nearest(plan.actions[0], self.mppi.executed, goal)
-        self.mppi.executed = choice.action
+        choice = self.rule.nearest(plan.actions[0], rollouts.from_body(self.supervisor.held), goal)
+        self.mppi.note_executed(choice.action)
         command = np.clip(rollouts.to_body(choice.action), *self.limits)
         waited = self._seconds_without_progress(value_at(scene.to_goal, *odometry.position[:2]))
         if waited > _GO_ROUND_SECONDS:

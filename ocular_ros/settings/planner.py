@@ -79,7 +79,7 @@ class PlannerSettings(Group):
         default=20.0,
         ge=0,
         le=1e6,
-        description="Cost of each m/s over the speed limit, or over a creep off known ground.",
+        description="Cost of each m/s over the speed limit, or over a creep in novel motion.",
     )
     blindness_weight: float = Field(
         default=300.0,
