@@ -10,7 +10,6 @@ from benchmarks.common import ROBOT, compare, side_by_side
 from benchmarks.torch_planner import TorchProblem
 from ocular_ros.installed import shipped_model
 from ocular_ros.model.folder import load
-from ocular_ros.planning.costs import speed_limits
 from ocular_ros.planning.pilot import Pilot
 from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.research.sim.maps import world_named
@@ -39,10 +38,8 @@ def _compare(settings: PlannerSettings) -> None:
         decision = pilot.drive(simulator.odometry, stream.mapper.terrain.grid)
         ticks.append(time.perf_counter() - start)
         simulator.step(decision.command)
-    scene, rollouts = pilot.scene(stream.mapper.terrain.grid), pilot.rollouts
-    problem = TorchProblem(
-        rollouts, scene, speed_limits(rollouts.ground_uncertainty, settings), settings
-    )
+    scene, rollouts = pilot.scene(), pilot.rollouts
+    problem = TorchProblem(rollouts, scene, settings)
     _check_same_costs(pilot, problem, scene, settings)
     limit, sizes = torch.full((2,), 1.5), (torch.eye(2) / 4, settings.samples, settings.horizon)
     same = MPPI(
@@ -84,7 +81,7 @@ def _check_same_costs(
     actions = np.random.default_rng(0).uniform(-1, 1, (settings.horizon, 2, 200)).astype(np.float32)
     pilot.mppi.reset()
     terms = pilot.mppi.score(actions, scene)[1]
-    ours = sum(term for name, term in terms.items() if name != "blindness")
+    ours = sum(term for name, term in terms.items() if name not in ("blindness", "straightness"))
     state, theirs = problem.start.repeat(200, 1), 0
     for step, action in enumerate(torch.tensor(actions)):
         state = problem.dynamics(state, action.T, step)

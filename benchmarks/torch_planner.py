@@ -1,6 +1,7 @@
 """Our planner's dynamics and costs for the last leg of a route, written for `pytorch_mppi`.
 
-It is spared the blindness cost, and touching is dear rather than infinite, which it cannot take.
+It is spared the blindness and straightness costs and the encoding of the ground. Touching is dear
+rather than infinite, which it cannot take.
 """
 
 import numpy as np
@@ -12,31 +13,36 @@ from ocular_ros.planning.costs import Scene
 from ocular_ros.planning.fields import Field
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.settings.planner import PlannerSettings
+from ocular_ros.status import Status
 
-_OPEN_LOOP_STEPS = 15
+_OPEN_LOOP_STEPS, _CREEP_STEPS = 5, 10
 
 
 class TorchProblem:
-    """The state is ours, then: the sum of xi, the leaf, whether it has touched, the last action."""
+    """The state is ours, then: the drift, whether novel or touched, the last action and change."""
 
     def __init__(
         self,
         rollouts: CalibratedRollouts,
         scene: Scene,
-        limits: np.ndarray,
         settings: PlannerSettings,
     ) -> None:
         ground, model = rollouts.ground, rollouts.answering
         regions, steps = model.regions, settings.horizon
         self._scene, self._settings, self._ground = scene, settings, ground
+        grid = ground.grid
+        centres = (np.indices(grid.codes.shape)[::-1].reshape(2, -1) + 0.5) * grid.resolution
+        cells = rollouts.start.repeat(grid.codes.size, axis=1)
+        cells[:2] = centres + np.array(grid.origin)[:, None]
+        status = torch.tensor(ground.under(cells)[2])
+        self._calibrated, self._unknown = status == 0, status == Status.UNKNOWN_GROUND
         start = rollouts.rollout(np.zeros((1, 2, 1))).leaf[0, 0]
         tube = extended(model.tube_thresholds2, steps)[regions.terrain[start]]
-        self._gain, self._axes, self._limits, self._tube, self._latents = map(
-            _tensor, (regions.gain, motion_axes(model.dynamics)[1], limits, tube, ground.latents)
+        self._gain, self._axes, self._tube, self._latents = map(
+            _tensor, (regions.gain, motion_axes(model.dynamics)[1], tube, ground.latents)
         )
         self._typical, self._bounds = _tensor(regions.typical_scale), _tensor(regions.bounds)
         self._offsets, self._enclosed = map(_tensor, regions[6:8])
-        self._calibrated = torch.tensor(ground.status == 0).flatten()
         boxes = _tensor(model.boxes)
         # With a handful of leaves, testing every box at once beats walking the tree.
         self._used = torch.isfinite(boxes).any(1).any(0).nonzero()[:, 0]
@@ -46,7 +52,7 @@ class TorchProblem:
     def dynamics(self, state: torch.Tensor, action: torch.Tensor, step: int) -> torch.Tensor:
         """Advance K states."""
         x, y, cos, sin, vx, vy, wz, scale_sum = state[:, :8].T
-        ground, size = self._ground, len(self._ground.status)
+        ground, size = self._ground.grid, len(self._ground.status)
         column, row = (
             ((value - origin) / ground.resolution).long().clamp(0, size - 1)
             for value, origin in zip((x, y), ground.origin, strict=True)
@@ -89,7 +95,7 @@ class TorchProblem:
                 *heading,
                 *twist,
                 scale_sum + drift * (step < _OPEN_LOOP_STEPS),
-                leaf,
+                ~calibrated & ~self._unknown[cell],
                 touched,
                 ax,
                 ay,
@@ -100,21 +106,18 @@ class TorchProblem:
 
     def cost(self, state: torch.Tensor, _: torch.Tensor, step: int) -> torch.Tensor:
         """The running cost of K states."""
-        x, y, _, _, vx, vy, _, scale_sum, leaf, touched, _, _, change = state.T
-        settings = self._settings
-        step = min(step, _OPEN_LOOP_STEPS - 1)
-        radius = (self._tube[step] * scale_sum / (step + 1)).sqrt()
-        room = _value_at(self._scene.clearance, x, y)
-        overlap = (radius + settings.robot_radius + settings.margin - room).relu() + 2 * touched
-        overspeed = (torch.hypot(vx, vy) - self._limits[leaf.long()]).relu()
-        weight = torch.where(
-            leaf == len(self._gain) - 1, settings.stopping_weight, settings.uncertainty_weight
-        )
+        x, y, _, _, vx, vy, _, scale_sum, novel, touched, _, _, change = state.T
+        settings, last = self._settings, min(step, _OPEN_LOOP_STEPS - 1)
+        radius = (self._tube[last] * scale_sum / (last + 1)).sqrt()
+        room = _value_at(self._scene.clearance, x, y) - settings.robot_radius - settings.margin
+        creeps = novel * (step < _CREEP_STEPS) > 0
+        limit = torch.where(creeps, settings.creep_speed, settings.max_speed)
         progress = _value_at(self._scene.to_goal, x, y)
         return (
             progress
-            + settings.collision_weight * overlap
-            + weight * overspeed
+            + settings.collision_weight * ((-room).relu() + 2 * touched)
+            + settings.uncertainty_weight * (radius - room.relu()).relu()
+            + settings.stopping_weight * (torch.hypot(vx, vy) - limit).relu()
             + settings.smoothness_weight * change
         )
 

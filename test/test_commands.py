@@ -242,7 +242,7 @@ def test_reproduce_coverage_writes_every_cell():
 def test_reproduce_planning_writes_every_cell():
     ocular("reproduce", "planning", "--trials", 1, "--steps", 8000, "--json", "rows.json")
     rows = json.loads(Path("rows.json").read_text())
-    assert len(rows) == 3 * 10
+    assert len(rows) == 3 * 12
     for row in rows:
         assert row["success"] + row["collision"] + row["timeout"] == 100
         assert (row["steps"] is None) == (row["success"] == 0)

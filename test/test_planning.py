@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ocular_ros.api import OcularError, Pilot, Status, Transitions, default_costs, fit
-from ocular_ros.model.fit import Calibration
+from ocular_ros.api import OcularError, Pilot, Status, default_costs, fit
 from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.readings import Odometry
 from ocular_ros.research.experiments.trial import run_trial
@@ -20,29 +19,22 @@ from ocular_ros.settings import ClassSettings
 from ocular_ros.terrain.footprint import crop_footprints
 from ocular_ros.terrain.map import Grid
 from support.cli import ROOT
+from support.robots import calibration_of
 
 POINT, UNICYCLE = Robot.on_ice(), Robot.on_ice("unicycle")
 PRACTICE = world_named("practice")
 
 
-def _calibration(robot):
-    driven = [
-        gather(world_named(name), robot, 8000, seed)
-        for seed, name in enumerate(("icyMain", "icyMiddle"))
-    ]
-    return Calibration(Transitions.join(driven), robot.settings)
-
-
 @pytest.fixture(scope="module")
 def calibration():
-    return _calibration(POINT)
+    return calibration_of(POINT, 8000)
 
 
 @pytest.fixture(scope="module")
 def robots(shipped):
     return {
         "point": (POINT, shipped),
-        "unicycle": (UNICYCLE, fit_method(_calibration(UNICYCLE), "ocular-affine")),
+        "unicycle": (UNICYCLE, fit_method(calibration_of(UNICYCLE, 8000), "ocular-affine")),
     }
 
 

@@ -148,27 +148,44 @@ def coverage(
 @reproduce.command()
 def planning(
     suite: Annotated[
-        str, typer.Option(help="camera, planar, or random for a new road each trial.")
+        str,
+        typer.Option(
+            help="camera, planar, random (a new road each trial) or knobs (speed and safety)."
+        ),
     ] = "camera",
     trials: Annotated[
         int | None,
-        typer.Option(min=1, max=10_000, help="For each map and method: 30, or 300 random roads."),
+        typer.Option(
+            min=1, max=10_000, help="For each map and method: 30; 300 for random; 20 for knobs."
+        ),
     ] = None,
     steps: StepsOption = 120_000,
     json_file: JsonOption = None,
     report: ReportOption = DEFAULT_REPORT,
 ) -> None:
     """Success and steps of one planner on every method's regions."""
+    from ocular_ros.research.experiments.knobs import sweep_knobs
     from ocular_ros.research.experiments.planning import drive_random_roads, reproduce_planning
     from ocular_ros.research.experiments.suites import suite_named
-    from ocular_ros.research.reports.reproduction import planning_page, planning_table, tube_table
+    from ocular_ros.research.reports.reproduction import (
+        knobs_page,
+        knobs_table,
+        planning_page,
+        planning_table,
+        tube_table,
+    )
     from ocular_ros.research.reports.runs import side_by_side
 
     check_outputs((REPORTS, report), (_ROWS, json_file))
+    if suite == "knobs":
+        _save_rows(rows := sweep_knobs(trials or 20, steps, track), json_file)
+        print_table(knobs_table(rows))
+        finish(knobs_page(rows), report)
+        return
     if suite == "random":
         rows, world, runs = drive_random_roads(trials or 300, steps, track)
     else:
-        chosen = suite_named(suite, ("camera", "planar", "random"))
+        chosen = suite_named(suite, ("camera", "planar", "random", "knobs"))
         rows, world, runs = reproduce_planning(chosen, trials or 30, steps, track)
     _save_rows(rows, json_file)
     print_table(planning_table(rows))

@@ -33,6 +33,14 @@ class Interval(NamedTuple):
     high: float
 
 
+class Setting(NamedTuple):
+    """How one setting of a knob fared."""
+
+    knob: str
+    speed: float
+    collisions: float
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure of that size in inches."""
     return Figure(figsize=(width, height), dpi=100, layout="constrained")
@@ -69,6 +77,23 @@ def alpha_chart(targets: Floats, curves: Mapping[str, Sequence[float]]) -> Pictu
         axes.plot(100 * targets, 100 * np.array(curve), "o-", color=colour, label=name)
     axes.set(xlabel="1 − α (%)", ylabel="coverage (%)")
     axes.legend(frameon=False)
+    return picture_of(figure)
+
+
+def safety_chart(panels: Mapping[str, Mapping[str, Sequence[Setting]]]) -> Picture:
+    """Collisions against speed: a panel for each label of the x axis, and its curves by name."""
+    figure = new_figure(6 * len(panels), 4.5)
+    for axes, (label, curves) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for number, (name, settings) in enumerate(curves.items()):
+            knobs, speeds, collisions = zip(*settings, strict=True)
+            (line,) = axes.plot(speeds, collisions, "o-", label=name, clip_on=False)
+            for knob, *point in zip(knobs, speeds, collisions, strict=True):
+                offset = {"xytext": (2, 5 + 8 * (number % 3)), "textcoords": "offset points"}
+                axes.annotate(knob, tuple(point), color=line.get_color(), fontsize=8, **offset)
+        axes.set(xlabel=label, ylabel="runs that end in a collision (%)")
+        axes.legend(frameon=False, loc="upper left")
     return picture_of(figure)
 
 

@@ -1,13 +1,13 @@
 """The paper's planning table, and the same planner on randomly generated roads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.model.fit import Calibration
-from ocular_ros.model.model import AFFINE, LEARNED, Model
+from ocular_ros.model.model import AFFINE, LEARNED, PAPER, UNCALIBRATED, Model
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.research.experiments.oracle import oracle_model
 from ocular_ros.research.experiments.suites import (
@@ -21,11 +21,31 @@ from ocular_ros.research.experiments.suites import (
     untracked,
 )
 from ocular_ros.research.experiments.trial import Trial, run_trial
-from ocular_ros.research.methods import METHODS, fit_method
+from ocular_ros.research.methods import METHODS, fit_method, without_tube
 from ocular_ros.research.sim.world import World
+from ocular_ros.settings import Settings
 
 _TRIALS_A_JOB = 10
 _ANIMATED = ("nocp", "ocular", LEARNED)
+
+
+_BEST_SPEED_CAP, _BEST_MARGIN = 1.0, 0.45
+"""The boldest that `sweep_knobs` finds safe for the uncalibrated model, and with no tube."""
+
+
+class Contender(NamedTuple):
+    """A model, and the values of `alpha` or of planner settings that are not the default."""
+
+    model: Model
+    knobs: Mapping[str, float] = {}
+    is_audited: bool = False
+
+    def settings(self, usual: Settings) -> Settings:
+        """The `usual` ones, with the knobs turned."""
+        knobs = dict(self.knobs)
+        alpha = knobs.pop("alpha", usual.alpha)
+        planner = usual.planner.model_copy(update=knobs)
+        return usual.model_copy(update={"alpha": alpha, "planner": planner})
 
 
 class PlanningResults(NamedTuple):
@@ -42,15 +62,15 @@ def reproduce_planning(
     """Run every method and the oracle `trials` times on each map, with the same seeds."""
     driven = drive_maps(suite, steps, 0, track)
     fitted = on_all_cores(
-        _models, [(suite, driven, name) for name in suite.maps], track, "Calibrating"
+        _contenders, [(suite, driven, name) for name in suite.maps], track, "Calibrating"
     )
-    models = {
-        (name, method): model
+    contenders = {
+        (name, method): contender
         for name, each in zip(suite.maps, fitted, strict=True)
-        for method, model in each.items()
+        for method, contender in each.items()
     }
-    results = _run(
-        suite, {cell: ([cell[0]] * trials, model) for cell, model in models.items()}, track
+    results = run_cells(
+        suite, {cell: ([cell[0]] * trials, each) for cell, each in contenders.items()}, track
     )
     first = suite.maps[0]
     return _summary(
@@ -64,27 +84,45 @@ def reproduce_planning(
 def drive_random_roads(
     trials: int = 300, steps: int = CALIBRATION_STEPS, track: Track = untracked
 ) -> PlanningResults:
-    """The default method, calibrated on the three named roads, on a new random road each trial."""
+    """The paper's method and the default one, on a new random road in each trial."""
+    suite, calibration = SUITES["camera"], calibrated_on_roads(steps, track)
+    names = [f"random{seed}" for seed in range(trials)]
+    cells = {
+        ("random", method): (
+            names,
+            Contender(fit_method(calibration, method), {}, method == LEARNED),
+        )
+        for method in (PAPER, LEARNED)
+    }
+    results = run_cells(suite, cells, track)
+    shown = {method: each[0] for (_, method), each in results.items()}
+    return _summary("random", results, suite.world(names[0]), shown)
+
+
+def calibrated_on_roads(steps: int, track: Track) -> Calibration:
+    """Driving on the three named roads."""
     suite = SUITES["camera"]
     driven = Transitions.join(list(drive_maps(suite, steps, 0, track).values()))
-    model = fit_method(Calibration(driven, suite.robot.settings))
-    cell, names = ("random", LEARNED), [f"random{seed}" for seed in range(trials)]
-    results = _run(suite, {cell: (names, model)}, track)
-    return _summary("random", results, suite.world(names[0]), {LEARNED: results[cell][0]})
+    return Calibration(driven, suite.robot.settings)
 
 
-def _models(suite: Suite, driven: dict[str, Transitions], name: str) -> dict[str, Model]:
-    oracle = oracle_model(suite.world(name), suite.robot)
-    return {**dict(calibrate_methods(suite, driven, name, METHODS, 0)), "oracle": oracle}
+def _contenders(suite: Suite, driven: dict[str, Transitions], name: str) -> dict[str, Contender]:
+    models = dict(calibrate_methods(suite, driven, name, METHODS, 0))
+    return {
+        **{method: Contender(model, {}, method == LEARNED) for method, model in models.items()},
+        f"{UNCALIBRATED}, capped": Contender(models[UNCALIBRATED], {"max_speed": _BEST_SPEED_CAP}),
+        f"{LEARNED}, no tube": Contender(without_tube(models[LEARNED]), {"margin": _BEST_MARGIN}),
+        "oracle": Contender(oracle_model(suite.world(name), suite.robot)),
+    }
 
 
-def _run(
-    suite: Suite, cells: dict[tuple[str, str], tuple[list[str], Model]], track: Track
+def run_cells(
+    suite: Suite, cells: dict[tuple[str, str], tuple[list[str], Contender]], track: Track
 ) -> dict[tuple[str, str], list[Trial]]:
     """For each cell, trial k drives the k-th of its maps with seed k."""
     jobs = [
-        (cell, (suite, names[first : first + _TRIALS_A_JOB], model, first))
-        for cell, (names, model) in cells.items()
+        (cell, (suite, names[first : first + _TRIALS_A_JOB], contender, first))
+        for cell, (names, contender) in cells.items()
         for first in range(0, len(names), _TRIALS_A_JOB)
     ]
     results: dict[tuple[str, str], list[Trial]] = {cell: [] for cell in cells}
@@ -95,17 +133,19 @@ def _run(
     return results
 
 
-def _trials(suite: Suite, names: Sequence[str], model: Model, first_seed: int) -> list[Trial]:
-    robot = suite.robot
+def _trials(
+    suite: Suite, names: Sequence[str], contender: Contender, first_seed: int
+) -> list[Trial]:
+    robot, model = suite.robot, contender.model
     return [
         run_trial(
             suite.world(name),
             robot,
             model,
-            robot.settings,
+            contender.settings(robot.settings),
             seed,
             as_in_paper=model.method not in (AFFINE, LEARNED),
-            audit_tube=model.method == LEARNED,
+            audit_tube=contender.is_audited,
         )
         for seed, name in enumerate(names, first_seed)
     ]

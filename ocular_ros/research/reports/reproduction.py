@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ocular_ros.report.charts import Interval, coverage_chart
+from ocular_ros.report.charts import Interval, Setting, coverage_chart, safety_chart
 from ocular_ros.report.page import Page, Picture, Section
 
 Row = Mapping[str, Any]
@@ -137,6 +137,40 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
         min(worst.values()) >= 99,
         sections,
     )
+
+
+def knobs_table(rows: Sequence[Row]) -> list[list[str]]:
+    """One line for each method and setting, under a header."""
+    return [["method", "setting", "success", "collisions", "speed (m/s)"]] + [
+        [
+            row["method"],
+            row["knob"],
+            f"{row['success']:.0f}%",
+            f"{row['collision']:.0f}%",
+            f"{row['speed']:.2f}",
+        ]
+        for row in rows
+    ]
+
+
+def knobs_page(rows: Sequence[Row]) -> Page:
+    """The report of `reproduce planning --suite knobs`."""
+    curves: dict[str, list[Setting]] = {}
+    safe: dict[str, float] = {}
+    for row in rows:
+        name, (knob, value) = row["method"], row["knob"].split()
+        curves.setdefault(f"{name}, by {knob}", []).append(
+            Setting(value, row["speed"], row["collision"])
+        )
+        if row["success"] == 100:
+            safe[name] = max(safe.get(name, 0), row["speed"])
+    speeds = "; ".join(f"{name} {speed:.2f} m/s" for name, speed in safe.items())
+    sections = [
+        Section("Collisions against speed", picture=safety_chart({"mean speed (m/s)": curves})),
+        Section("Every setting", table=knobs_table(rows)),
+    ]
+    verdict = f"The fastest settings that always arrived: {speeds or 'none'}."
+    return Page("ocular reproduce planning: knobs", verdict, "ocular-learned" in safe, sections)
 
 
 def _paper(figures: Mapping[str, tuple[str, ...]], row: Row) -> str:
