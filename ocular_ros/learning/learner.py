@@ -21,14 +21,17 @@ from ocular_ros.learning.job import Job
 from ocular_ros.learning.store import Store
 from ocular_ros.learning.trial import FEWEST_OUTCOMES, MOST_OUTCOMES, Trial
 from ocular_ros.model.evaluation import evaluate
-from ocular_ros.model.model import PRESET, Model
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import EDGE
 from ocular_ros.stream import Recorder, Transition
+from ocular_ros.terrain.classes import UNKNOWN
 
 _ROWS_AT_A_TIME = 5
 _GROWTH = 0.2
 """New rows, as a share of their terrain's, that are worth a fit although the model answers them."""
 _LATEST, _FALLBACKS_WORTH_A_FIT = 100, 10
 _ROWS_AFTER_A_FAILURE = 100
+_ESTABLISHED_SCORES = 45
 _USED_SHARE = 0.85
 """Of a leaf's range of speeds: the rest is the margin around what it was fitted on."""
 
@@ -155,12 +158,10 @@ class Learner:
             return
         if candidate is None or not _is_comparable(candidate, running):
             return
-        if running.method != PRESET and running.encoder and candidate.encoder:
-            lost = np.flatnonzero(running.known_ground.driven & ~candidate.known_ground.driven)
-            if len(lost):
-                names = ", ".join(running.settings.classes.names[code - 1] for code in lost)
-                self.problem = f"a new model would forget {names}: drive there too"
-                return
+        if lost := _established(running) - {leaf.terrain for leaf in candidate.leaves}:
+            names = ", ".join(running.settings.classes.names[code - 1] for code in sorted(lost))
+            self.problem = f"a new model would forget {names}: drive there too"
+            return
         self._trial, self._tried_changes = (
             Trial(candidate, running, self._calibrator.tracking.enabled),
             self._fit.changes,
@@ -175,6 +176,12 @@ class Learner:
         self.store.rows = self.store.outdating(changes)
         self._changes.learned(changes)
         self._trial, self.swaps = None, self.swaps + 1
+
+
+def _established(model: Model) -> set[int]:
+    """The codes of its terrains, but for the youngest, whose leaves come and go with the split."""
+    terrains = {leaf.terrain for leaf in model.leaves if len(leaf.scores2) >= _ESTABLISHED_SCORES}
+    return terrains - {UNKNOWN, EDGE}
 
 
 def _is_comparable(one: Model, other: Model) -> bool:

@@ -12,6 +12,7 @@ from ocular_ros.model.tracking import Tracking
 from ocular_ros.model.transitions import Transitions
 
 FEWEST_OUTCOMES, MOST_OUTCOMES = 30, 600
+_FEWEST_SCALED_APART = 10
 
 
 class Trial:
@@ -21,8 +22,8 @@ class Trial:
         self.candidate, self.running = candidate, running
         self._tracking = Tracking(candidate, tracked)
         self._tried = np.zeros(2 * TERRAINS, dtype=np.int64)
-        self._scores: Floats = np.zeros((2, 2, 0))
-        """For each model, each outcome's log `ratio2` and log volume."""
+        self._scores: Floats = np.zeros((2, 3, 0))
+        """For each model, each outcome's log `ratio2`, its log volume, and whether it fell back."""
 
     def __len__(self) -> int:
         return int(self._scores.shape[2])
@@ -32,7 +33,10 @@ class Trial:
         if not len(rows):
             return
         results = [evaluate(model, rows) for model in (self.candidate, self.running)]
-        scores = np.log([(each.ratio2 + 1e-300, each.volume + 1e-300) for each in results])
+        scores = [
+            (*np.log(np.array([each.ratio2, each.volume]) + 1e-300), each.fell_back)
+            for each in results
+        ]
         self._scores = np.concatenate([self._scores, scores], axis=2)
         for threshold, ratio2 in zip(results[0].threshold.tolist(), results[0].ratio2, strict=True):
             self._tracking.observe(threshold, ratio2 / self._tracking.widening.step[threshold])
@@ -43,10 +47,17 @@ class Trial:
         """Whether the candidate's regions are no larger, with both scaled to cover 1 - alpha."""
         if len(self) < FEWEST_OUTCOMES:
             return False
-        model = self.candidate
-        scale = np.quantile(self._scores[:, 0], 1 - model.settings.alpha, axis=1)
-        ours, theirs = self._scores[:, 1].mean(axis=1) + len(model.dynamics.state) / 2 * scale
-        return bool(ours <= theirs)
+        ours, theirs = (self._log_volume(*each) for each in self._scores)
+        return ours <= theirs
+
+    def _log_volume(self, log_ratio2: Floats, log_volume: Floats, fell_back: Floats) -> float:
+        """The fallback is scaled apart, or its caution would cover for the other regions."""
+        covered, states = 1 - self.candidate.settings.alpha, len(self.candidate.dynamics.state)
+        groups = [fell_back == 0, fell_back == 1]
+        if min(map(np.count_nonzero, groups)) < _FEWEST_SCALED_APART:
+            groups = [fell_back >= 0]
+        scale = sum(rows.mean() * np.quantile(log_ratio2[rows], covered) for rows in groups)
+        return float(log_volume.mean() + states / 2 * scale)
 
     def tracking(self, running: Tracking, relearned: Collection[int]) -> Tracking:
         """The candidate's tracking from here on.
