@@ -28,7 +28,8 @@ def delayed(request):
 
 def test_it_drives_each_preset_round_an_icy_corner(delayed):
     robot, model = delayed
-    assert run_trial(world_named("practice"), robot, model, robot.settings, 0).outcome == "success"
+    world = replace(world_named("practice"), start=(0, -8, math.pi / 2), goals=((0, 0), (-3, 0)))
+    assert run_trial(world, robot, model, robot.settings, 0).outcome == "success"
 
 
 def test_it_holds_a_straight_line(delayed):

@@ -97,8 +97,8 @@ def test_a_robot_that_slides_toward_the_wall_is_held_unless_told_to_stop(model):
 def test_what_a_pillar_hides_is_kept_clear_of_until_it_is_seen(model):
     y, x = np.indices((320, 320)) * 0.05 - 8
     codes = np.full((320, 320), ASPHALT, np.uint8)
-    codes[(x > 2) & (abs(y) < 0.6)] = 0
-    codes[(abs(np.hypot(x - 2, y) - 0.6) < 0.06) & (x < 1.8)] = SNOW
+    codes[(x > 2) & (abs(y) < 0.6) | (np.hypot(x - 2, y) < 0.6)] = 0
+    codes[(abs(np.hypot(x - 2, y) - 0.6) < 0.06) & (x < 1.9)] = SNOW
     guard, grid = Guard(model, SETTINGS), Grid(codes, (-8.0, -8.0), 0.05)
     _judge(model, (0, 0), grid, WALL_AT, guard=guard)
     behind_it = Odometry.planar(0, (2.5, 1.0, -math.pi / 2), (0, 0, 0))

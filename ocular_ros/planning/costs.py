@@ -117,9 +117,8 @@ def default_costs(settings: Settings) -> list[Cost]:
         return _facing_away(batch.start, batch.rollouts.states, batch.scene.to_goal, camera_yaw)
 
     def straightness(batch: Batch) -> Floats:
-        return _LINE_WEIGHT * _off_the_line(
-            batch.rollouts.states, batch.scene, _LINE_AHEAD * batch.steers
-        )
+        strafes = not batch.steers or len(batch.previous_action) > 2
+        return _LINE_WEIGHT * _off_the_line(batch.rollouts.states, batch.scene, strafes)
 
     return [
         progress,
@@ -173,17 +172,20 @@ def _progress(states: Floats, scene: Scene, passing: float, look_ahead: float) -
 
 
 @compiled
-def _off_the_line(states: Floats, scene: Scene, look_ahead: float) -> Floats:
-    """How far a point ahead is from the line, except near the goal, which may call for a turn."""
+def _off_the_line(states: Floats, scene: Scene, strafes: bool) -> Floats:
+    """How far a point ahead is from the line, except where it rounds a goal that it passes."""
     steps, _, count = states.shape
     cost, (goal_x, goal_y) = np.zeros(count), scene.goal
     east, north = goal_x - scene.line_from[0], goal_y - scene.line_from[1]
     length = math.hypot(east, north)
-    ends = _LINE_ENDS * length
+    ends = -np.inf if scene.is_last_leg else _LINE_ENDS * length
     for step in range(steps if length > 0 else 0):
         for n in range(count):
             x, y = goal_x - states[step, 0, n], goal_y - states[step, 1, n]
-            veer = look_ahead * (states[step, 2, n] * north - states[step, 3, n] * east)
+            way = complex(states[step, 2, n], states[step, 3, n])
+            if strafes:  # It goes where its velocity points, for about a second.
+                way *= complex(states[step, 4, n], states[step, 5, n])
+            veer = _LINE_AHEAD * (way.real * north - way.imag * east)
             off = min(abs(x * north - y * east - veer) / length, OFF_THE_LINE)
             cost[n] += off if x * east + y * north > ends else 0.0
     return cost
