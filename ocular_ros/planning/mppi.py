@@ -1,5 +1,6 @@
 """Model predictive path integral control (Williams et al., 2017): sample, score, update."""
 
+import cmath
 import math
 from collections.abc import Sequence
 
@@ -24,6 +25,7 @@ _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 _BRAKING_ROLLOUTS = 1 / 8
 _ELITE_SHARE = 0.03
 _RESERVE_STEPS = 10
+_AGILITY_OF_A_POINT = 2.5
 _CAP_SLACK, _CAP_RELEASE, _CAP_GROWTH = 0.4, 0.7, 0.5
 """m/s: over the speed last allowed, for each tick that refuses nothing, and for each second."""
 _SECONDS_TO_START_TURNING = 1.0
@@ -65,7 +67,7 @@ class Mppi:
             else np.full(len(shares), np.inf)
         )
         self._steers = not rollouts.model.dynamics.headingless
-        self._styles = STYLES[: settings.samples // 2 * self._steers]
+        self._styles = STYLES[: settings.samples // 2]
         self.seconds_not_turning = 0.0
         """For how long the base has ignored a command to turn on the spot."""
         self.reset()
@@ -120,8 +122,8 @@ class Mppi:
         offset = self._rng.integers(self._bank.shape[2] - count)
         actions = _perturb(self._nominal, self._bank, offset, count, self._limits, self._largest)
         actions[:, :, 0] = self._nominal
+        actions[:, :, 1 : 1 + len(self._styles)] = self._pursuits(scene)
         if self._steers:
-            actions[:, :, 1 : 1 + len(self._styles)] = self._pursuits(scene)
             seconds = self._rollouts.model.dynamics.dt * np.arange(len(actions))[:, None]
             np.minimum(actions[:, 0], self._speed_cap + _CAP_GROWTH * seconds, out=actions[:, 0])
         if (
@@ -138,16 +140,20 @@ class Mppi:
 
     def _pursuits(self, scene: Scene) -> Floats:
         model, settings = self._rollouts.model, self._settings
-        top = np.array([self._limits[1, 0], settings.max_turn_rate, settings.creep_speed])
-        speeds, turns = pursue(
-            self._rollouts.start[:PLANAR],
-            scene,
-            self._styles,
-            top,
-            settings.horizon,
-            model.dynamics.dt,
+        start, fastest = self._rollouts.start[:PLANAR].copy(), self._limits[1, 0]
+        if not self._steers:  # To the follower, a point faces where it goes.
+            fastest, travel = settings.max_speed, complex(*start[4:6, 0])
+            way = cmath.rect(1, cmath.phase(travel)) * complex(*start[2:4, 0])
+            start[2:, 0] = way.real, way.imag, abs(travel), 0, 0
+        agility = 1.0 if self._steers else _AGILITY_OF_A_POINT
+        top = np.array([fastest, settings.max_turn_rate, settings.creep_speed])
+        speeds, turns, pushes = pursue(
+            start, scene, self._styles, top, agility, settings.horizon, model.dynamics.dt
         )
-        return np.asarray(actions_for(model, speeds, turns).clip(*self._limits[:, :, None]))
+        if self._steers:
+            return np.asarray(actions_for(model, speeds, turns).clip(*self._limits[:, :, None]))
+        pushes /= np.maximum(np.abs(pushes) / self._largest[:, None], 1)
+        return np.stack([pushes.real, pushes.imag], axis=1).clip(*self._limits[:, :, None])
 
     def _turns_only_when_rolling(self) -> bool:
         """Whether the base has ignored a command to turn on the spot, as a car does."""

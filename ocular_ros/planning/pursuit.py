@@ -27,21 +27,27 @@ heading (1/s); the share of that speed kept while it faces away; seconds spent r
 
 @compiled
 def pursue(
-    start: Floats, scene: Scene, styles: Floats, top: Floats, steps: int, dt: float
-) -> tuple[Floats, Floats]:
-    """Forward speeds and turn rates (`steps` x N each) for N `styles`, from `start` (7 x 1).
+    start: Floats, scene: Scene, styles: Floats, top: Floats, agility: float, steps: int, dt: float
+) -> tuple[Floats, Floats, Floats]:
+    """Follow the way from `start` (7 x 1) in each of N `styles`.
 
-    `top` is the highest speed, the highest turn rate and the speed of reversing.
+    `top` is the highest speed, the highest turn rate and the speed of reversing. `agility`
+    raises the gain and shortens the look ahead, from 1 for a base that must turn its body.
+
+    Returns:
+        `steps` x N each: the forward speeds and turn rates commanded, and the accelerations that
+        follow, as complex numbers in `odom`.
     """
     count, kept = len(styles), math.exp(-dt / _LAG)
     speeds, turns = np.empty((steps, count)), np.empty((steps, count))
+    pushes = np.empty((steps, count), dtype=np.complex128)
     at = np.full(count, complex(start[0, 0], start[1, 0]))
     yaw = np.full(count, math.atan2(start[3, 0], start[2, 0]))
     speed, turn = np.full(count, start[4, 0]), np.full(count, start[6, 0])
     goal, anchor = complex(*scene.goal), complex(*scene.line_from)
     line = (goal - anchor) / (abs(goal - anchor) + 1e-9)
     for step in range(steps):
-        look = _LOOK_AHEAD + _LOOK_AHEAD_SECONDS * np.abs(speed)
+        look = (_LOOK_AHEAD + _LOOK_AHEAD_SECONDS * np.abs(speed)) / agility
         downhill = _downhill(scene, at + look / 2 * _downhill(scene, at))
         for n in range(count):
             share, deceleration, gain, rolling, reversing = styles[n]
@@ -55,12 +61,14 @@ def pursue(
                 left = max(left - _LAG * abs(speed[n]), 0.0)
                 wanted = min(wanted, math.sqrt(2 * deceleration * left), 3 * left)
             speeds[step, n] = -top[2] if step * dt < reversing else wanted
-            turns[step, n] = min(max(gain * error, -top[1]), top[1]) * (left > 0.1)
+            turns[step, n] = min(max(agility * gain * error, -top[1]), top[1]) * (left > 0.1)
+            before = cmath.rect(speed[n], yaw[n])
             speed[n] += (1 - kept) * (speeds[step, n] - speed[n])
             turn[n] += (1 - kept) * (turns[step, n] - turn[n])
             yaw[n] += dt * turn[n]
-            at[n] += cmath.rect(dt * speed[n], yaw[n])
-    return speeds, turns
+            velocity = cmath.rect(speed[n], yaw[n])
+            at[n], pushes[step, n] = at[n] + dt * velocity, (velocity - before) / dt
+    return speeds, turns, pushes
 
 
 @compiled
