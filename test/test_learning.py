@@ -38,13 +38,14 @@ NOTHING = transitions(1, 0).with_history(DYNAMICS, 0.5)[:0]
 
 
 class Robot:
-    def __init__(self, model=None, rows=NOTHING, fit=refit):
+    def __init__(self, model=None, rows=NOTHING, fit=refit, seconds=10):
+        self._duration = seconds * SECOND
         self._said, self._fit, self._job, self.now = [], fit, None, 0
         self.calibrator = Calibrator(model or preset_model(SETTINGS), SETTINGS, self._said.append)
         self.learner = Learner(self.calibrator, Store(rows, DYNAMICS, 12_000), self._submit)
 
     def _submit(self, job):
-        self._job = (self.now + 10 * SECOND * bool(len(job.rows)), job, Future())
+        self._job = (self.now + self._duration * bool(len(job.rows)), job, Future())
         return self._job[2]
 
     def drive(self, rows, fault=Fault.NONE):
@@ -124,6 +125,12 @@ def test_a_model_that_would_forget_a_terrain_is_not_taken(on_road):
     robot.drive(delayed_drive(25, 1, terrain=ICE))
     assert robot.calibrator.model.fingerprint == on_road.fingerprint
     assert "would forget road" in robot.learner.problem
+
+
+def test_a_candidate_is_tried_however_long_its_fit_took(on_road):
+    robot = Robot(fit=lambda job: on_road if len(job.rows) else None, seconds=70)
+    robot.drive(delayed_drive(76, 4))
+    assert robot.calibrator.model.fingerprint == on_road.fingerprint
 
 
 def test_candidates_are_compared_at_equal_coverage(on_road):

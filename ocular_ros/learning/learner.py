@@ -23,6 +23,7 @@ from ocular_ros.learning.trial import FEWEST_OUTCOMES, MOST_OUTCOMES, Trial
 from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.model import Model
 from ocular_ros.model.regions import EDGE
+from ocular_ros.model.transitions import Transitions
 from ocular_ros.stream import Recorder, Transition
 from ocular_ros.terrain.classes import UNKNOWN
 
@@ -89,15 +90,7 @@ class Learner:
         result = evaluate(running, rows)
         self._changes.add(result, first)
         self._fell_back.extend(result.fell_back.tolist())
-        if self._trial is not None and (
-            len(self._trial) > MOST_OUTCOMES or not _is_comparable(self._trial.running, running)
-        ):
-            self._trial = None
-        swapped = False
-        if self._trial is not None:
-            self._trial.add(rows)
-            if swapped := self._trial.is_won:
-                self._swap(self._trial)
+        swapped = self._try_on(rows)
         if self._fit_is_due():
             self._start_fit()
         return swapped
@@ -105,6 +98,18 @@ class Learner:
     def _add(self, transition: Transition) -> None:
         self._recorder.add(transition)
         self._unread += 1
+
+    def _try_on(self, rows: Transitions) -> bool:
+        """Returns whether the candidate, if there is one, has won and taken over."""
+        trial, self._trial = self._trial, None
+        if trial is None or not _is_comparable(trial.running, self._calibrator.model):
+            return False
+        trial.add(rows)
+        if is_won := trial.is_won:
+            self._swap(trial)
+        elif len(trial) < MOST_OUTCOMES:
+            self._trial = trial
+        return is_won
 
     def _fit_is_due(self) -> bool:
         fresh = self.store.added - self._fit.rows_before
@@ -166,7 +171,7 @@ class Learner:
             Trial(candidate, running, self._calibrator.tracking.enabled),
             self._fit.changes,
         )
-        self._trial.add(self.store.since(self._fit.rows_before))
+        self._trial.add(self.store.since(self._fit.rows_before)[-MOST_OUTCOMES:])
 
     def _swap(self, trial: Trial) -> None:
         calibrator, changes = self._calibrator, self._tried_changes
@@ -175,7 +180,7 @@ class Learner:
         calibrator.swap(model, trial.tracking(tracking, changes), tracking.enabled)
         self.store.rows = self.store.outdating(changes)
         self._changes.learned(changes)
-        self._trial, self.swaps = None, self.swaps + 1
+        self.swaps += 1
 
 
 def _established(model: Model) -> set[int]:

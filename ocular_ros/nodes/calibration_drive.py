@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from rclpy.duration import Duration
 from rclpy.node import Node
 from std_srvs.srv import SetBool
 
+from ocular_ros.arrays import Floats
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.errors import OcularError
 from ocular_ros.learning.drive import CalibrationDrive
@@ -20,6 +22,7 @@ from ocular_ros.planning.commands import command_limits
 from ocular_ros.settings.topics import GUARDED
 
 _GUARD = "ocular_guard"
+_LAST_COMMAND_SECONDS = 0.2
 
 
 class DriveService:
@@ -30,26 +33,23 @@ class DriveService:
     ) -> None:
         self._node, self._learning, self._active = node, learning, active
         self._drive: CalibrationDrive | None = None
-        self._report: dict[str, Report] = {}
+        self._report: Report | None = None
         self._publisher: Any = None
         node.create_service(SetBool, "~/calibration_drive", self._on_request)
 
     def report(self) -> dict[str, Report]:
         """Its part of the diagnostics, once there has been a drive."""
+        report = self._report
         if self._drive:
-            return {
-                "calibration drive": Report(OK, f"driving, for data on {self._drive.lacking}", {})
-            }
-        return self._report
+            report = Report(OK, f"driving, for data on {self._drive.lacking}", {})
+        return {"calibration drive": report} if report else {}
 
     def stop(self, reason: str, level: bytes = WARN) -> None:
         """End any drive. The guard brakes, as it does whenever commands stop coming."""
         if self._drive:
-            self._drive, self._report = (
-                None,
-                {"calibration drive": Report(level, f"ended: {reason}", {})},
-            )
+            self._drive, self._report = None, Report(level, f"ended: {reason}", {})
             self._send(np.zeros(len(self._calibrator.model.dynamics.action)))
+            self._publisher.wait_for_all_acked(Duration(seconds=_LAST_COMMAND_SECONDS))
             self._node.destroy_timer(self._timer)
             self._node.destroy_publisher(self._publisher)
 
@@ -65,11 +65,8 @@ class DriveService:
         return response
 
     def _start(self) -> None:
-        calibrator, learner, settings = (
-            self._active(),
-            self._learning.learner,
-            self._learning.settings,
-        )
+        calibrator, learner = self._active(), self._learning.learner
+        settings = self._settings = self._learning.settings
         if not (calibrator and learner):
             raise OcularError("the calibrator must be active, with learning.enabled")
         stream, dynamics = calibrator.stream, calibrator.model.dynamics
@@ -78,7 +75,7 @@ class DriveService:
             self._node.resolve_topic_name(getattr(topics, name))
             for name in (dynamics.command_input, GUARDED[dynamics.command_input])
         )
-        if problem := self._wiring_problem() or learner.problem:
+        if problem := self._wiring_problem() or (not learner.fits and learner.problem):
             raise OcularError(problem)
         command_limits(calibrator.model, settings)
         if (
@@ -108,6 +105,11 @@ class DriveService:
             return f"no guard publishes on {self._base}: launch with guard:=true"
         if others := sorted(to_base - guards):
             return f"{', '.join(others)} can command the base past the guard, on {self._base}"
+        odometry = node.resolve_topic_name(self._settings.topics.odom)
+        robots = {each.node_name for each in node.get_publishers_info_by_topic(odometry)}
+        hearing = {each.node_name for each in node.get_subscriptions_info_by_topic(self._wishes)}
+        if others := sorted(robots & hearing):
+            return f"{', '.join(others)} hears {self._wishes} itself, past the guard"
         if others := sorted(asking - {node.get_name()}):
             return f"{', '.join(others)} also publishes on {self._wishes}: stop it first"
         return ""
@@ -117,12 +119,14 @@ class DriveService:
             return
         if problem := self._wiring_problem():
             self.stop(problem)
-        elif self._active() is not self._calibrator:
-            self.stop("the calibrator has started afresh")
+        elif (
+            self._active() is not self._calibrator or self._learning.settings is not self._settings
+        ):
+            self.stop("the calibrator's settings or inputs have changed")
         elif (wish := drive.wish()) is None:
             self.stop(drive.outcome, OK if drive.has_enough else WARN)
         else:
             self._send(wish)
 
-    def _send(self, action: Any) -> None:
+    def _send(self, action: Floats) -> None:
         self._publisher.publish(cdr.encode(build_command(action, self._calibrator.model.dynamics)))

@@ -262,10 +262,8 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
             each.stream.settings.model_dump(exclude=_CHANGED_IN_PLACE)
             for each in (self._calibrator, calibrator)
         )
-        if old != new or (before.learns, Guess.is_needed(before)) != (
-            settings.learns,
-            Guess.is_needed(settings),
-        ):
+        modes = {(each.learns, Guess.is_needed(each)) for each in (before, settings)}
+        if old != new or len(modes) > 1:
             self._subscribe(calibrator)
             return
         self._calibrator.use(

@@ -16,7 +16,7 @@ from ocular_ros.learning.store import Store
 from ocular_ros.learning.worker import Worker
 from ocular_ros.model.model import PRESET, Model
 from ocular_ros.model.transitions import Transitions
-from ocular_ros.nodes.diagnostics import ERROR, OK, WARN, Report, describe
+from ocular_ros.nodes.diagnostics import OK, WARN, Report, describe
 from ocular_ros.nodes.spinning import create_steady_timer
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Recorder
@@ -101,20 +101,15 @@ class Learning:
             "saved to": self._saved_to,
         }
         if learner.problem:
-            return {"learning": Report(ERROR, f"not learning: {learner.problem}", values)}
+            return {"learning": Report(WARN, f"not learning: {learner.problem}", values)}
         if model.method == PRESET:
             return {"learning": Report(WARN, "not yet calibrated: drive the robot", values)}
         unsaved = "" if self.settings.learning.save_to else "; set learning.save_to to keep it"
         return {"learning": Report(OK, f"learning{unsaved}", values)}
 
     def _start_saving(self) -> Future[str]:
-        save_to, model, store, keeper = (
-            self.settings.learning.save_to,
-            self._learned,
-            self.store,
-            self._keeper,
-        )
-        rows = store.rows if store else None
+        save_to, model, keeper = self.settings.learning.save_to, self._learned, self._keeper
+        rows = self.store.rows if self.store else None
 
         def save() -> str:
             if not save_to:
