@@ -22,6 +22,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # These start first, so that no worker is left alone with one.
 LONGEST = ("commands", "learned", "planning", "outside_data", "scenario", "memory", "stopping")
+LONGEST += ("driving", "guard")
 LONGEST += ("docs", "planner_node", "guard_node", "no_camera", "simulator", "install")
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ocular_ros.api import Guard, Odometry, Simulator, world_named
 from ocular_ros.calibrator import Calibrator
-from ocular_ros.planning.stopping import stopping_distances
+from ocular_ros.planning.grading import stopping_distances
 from ocular_ros.readings import SECOND
 from ocular_ros.research.experiments.charge import charge
 from ocular_ros.research.experiments.trial import relay
@@ -83,6 +83,11 @@ def test_it_lets_the_robot_leave_a_wall_but_not_come_nearer(model, gap, seen):
     assert _judge(model, (-1, 0), grid, gap).command[0] < -0.15
     assert _judge(model, (1, 0), grid, gap, yaw=math.pi).command[0] > 0.15
     assert _judge(model, (0, 0.8), grid, gap).state == "passing"
+
+
+def test_a_turn_far_beyond_calibration_is_limited_even_on_the_spot(model):
+    decision = _judge(model, (0, 30), _ground(), 3)
+    assert (decision.state, 1.5 <= decision.command[1] < 3) == ("limiting", True)
 
 
 def test_a_robot_that_slides_toward_the_wall_is_held_unless_told_to_stop(model):

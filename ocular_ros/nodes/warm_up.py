@@ -16,8 +16,8 @@ from ocular_ros.model.preset import preset_model
 from ocular_ros.model.stepping import states_of
 from ocular_ros.model.windows import Windows
 from ocular_ros.nodes.endpoints import require_message
+from ocular_ros.planning.grading import stopping_distances
 from ocular_ros.planning.sequences import SequenceTubes
-from ocular_ros.planning.stopping import stopping_distances
 from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.mount import mount_matrix

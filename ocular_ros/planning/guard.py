@@ -10,7 +10,7 @@ from ocular_ros.model.stepping import Heading
 from ocular_ros.model.tracking import Widening
 from ocular_ros.motion.history import history_width
 from ocular_ros.planning.driver import Decision, Driver, Plan
-from ocular_ros.planning.stopping import REASONS
+from ocular_ros.planning.objections import REASONS
 from ocular_ros.readings import LARGEST_VALUE, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.map import Grid

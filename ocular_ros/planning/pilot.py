@@ -15,7 +15,7 @@ from ocular_ros.planning.costs import OFF_THE_LINE, Cost, Scene, default_costs
 from ocular_ros.planning.driver import Decision, Driver
 from ocular_ros.planning.fields import Field, distance_to_go, value_at, values_at
 from ocular_ros.planning.mppi import Mppi
-from ocular_ros.planning.stopping import REASONS
+from ocular_ros.planning.objections import REASONS
 from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.map import Grid
