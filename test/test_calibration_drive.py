@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from ocular_ros.api import Robot, Simulator, world_named
+from ocular_ros.api import Odometry, Robot, Simulator, world_named
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.learning.drive import CalibrationDrive
 from ocular_ros.learning.store import Store
@@ -47,5 +47,7 @@ def test_it_gathers_stops_on_each_terrain_within_its_limits_and_says_when_it_has
         calibrator, Store(recorder.result(), shipped.dynamics, 12_000), settings, simulator.odometry
     )
     assert again.wish() is not None
+    afar = CalibrationDrive(calibrator, store, settings, Odometry.planar(0, (9, 9, 0), (0, 0, 0)))
+    assert (afar.wish(), afar.outcome) == (None, "the robot has left learning.drive_radius")
     calibrator.stream.faults.report("depth frozen", "frozen", certain=True)
     assert (again.wish(), again.outcome) == (None, "stopped by a fault in the inputs")

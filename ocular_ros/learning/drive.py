@@ -22,8 +22,8 @@ _SHARE_OF_STOPS = 0.35
 _SPEED_SHARES = (0.15, 1.5)
 """Of the limit, and then cut off there: the calibrated range grows only from its end."""
 _BERTH = 0.7
-_TURNING_BACK = 0.8
-"""The share of the radius at which it starts to turn back."""
+_TURNING_BACK = (0.4, 0.8)
+"""The least and the largest share of the radius at which it starts to turn back."""
 _SMALLEST_PATCH = 4.0
 """Square metres of a terrain that are worth a visit."""
 _ENOUGH_SECONDS, _ENOUGH_BRAKING_SECONDS, _ENOUGH_AT_ANY_SPEED = 60.0, 4.0, 150.0
@@ -49,7 +49,11 @@ class CalibrationDrive:
         self._calibrator, self._store, self._settings = calibrator, store, settings
         self._start, self._stamp = start, start.stamp
         self._rng = np.random.default_rng(start.stamp)
-        self._leg = _Leg(start, 0.0)
+        self._leg, limits = _Leg(start, 0.0), settings.learning
+        # Room for a U-turn, after the leg that it is on.
+        overshoot = limits.drive_speed * (1 / limits.drive_turn_rate + _LONGEST)
+        share = np.clip(1 - overshoot / limits.drive_radius, *_TURNING_BACK)
+        self._inner_radius = share * limits.drive_radius
         self._seen: set[int] = set()
         self._wanted: dict[int, float] = {}
         """The seconds of data on each terrain that has too little."""
@@ -69,6 +73,8 @@ class CalibrationDrive:
         now = stream.odometry
         if now is None or now.stamp < self._stamp or stream.status_at(now.stamp):
             self.outcome = self.outcome or "stopped by a fault in the inputs"
+        elif math.dist(now.position, self._start.position) > self._settings.learning.drive_radius:
+            self.outcome = self.outcome or "the robot has left learning.drive_radius"
         if now is None or self.outcome:
             return None
         self._stamp, held = now.stamp, (now.stamp - leg.start.stamp) / SECOND
@@ -155,7 +161,7 @@ class CalibrationDrive:
             detour = np.abs(path[-1, :, None] - patch[:: len(patch) // 200 + 1]).min(axis=1)
             worth -= _DETOUR_COST * detour
         away = np.abs(path - complex(*self._start.position[:2]))
-        straying = (away - _TURNING_BACK * settings.learning.drive_radius).clip(min=0)
+        straying = (away - self._inner_radius).clip(min=0)
         room = self._room(path, self._blocked)
         crowding = (settings.planner.robot_radius + _BERTH - room).clip(min=0)
         return np.asarray(worth - (_STRAYING_COST * straying + _CROWDING_COST * crowding).mean(0))
@@ -180,7 +186,7 @@ class CalibrationDrive:
         along = (np.arange(0, len(grid.codes), _STRIDE) + 0.5) * grid.resolution
         centres = complex(*grid.origin) + along + 1j * along[:, None]
         away = np.abs(centres - complex(*self._start.position[:2]))
-        within = away < _TURNING_BACK * self._settings.learning.drive_radius
+        within = away < self._inner_radius
         return grid.codes[::_STRIDE, ::_STRIDE][within], centres[within]
 
 
