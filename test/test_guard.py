@@ -93,9 +93,10 @@ def test_a_turn_far_beyond_calibration_is_limited_even_on_the_spot(model):
 def test_a_robot_that_slides_toward_the_wall_is_held_unless_told_to_stop(model):
     guard = Guard(model, SETTINGS)
     commands = [
-        _judge(model, (1, 0), _ground(), gap, guard=guard).command[0] for gap in (0.45, 0.43, 0.38)
+        _judge(model, (1, 0), _ground(), gap, guard=guard).command[0] for gap in (0.45, 0.44, 0.38)
     ]
     assert commands[0] == commands[1] == 0 > commands[2]
+    assert _judge(model, (1, 1), _ground(), 0.38, guard=guard).command[1] == 1
     assert not _judge(model, (0, 0), _ground(), 0.38, guard=guard).command.any()
 
 

@@ -14,6 +14,7 @@ WISH, IN_RANGE, BRAKE = range(3)
 _FROM_STOP, _FROM_SIDE = np.linspace(0, 1, 11)[:-1], np.linspace(0, 1, 6)[:-1]
 _FROM_LAST = np.array([-0.15, 0.0, 0.08, 0.2, 0.4])
 _TURN_SHARES = (0.0, -1.0)
+_BACKING_OFF = (-1.0, -0.4, 0.4, 1.0)
 _LEVER = 0.15
 """Metres for each radian. It is short, so that the robot would rather give up a turn than stop."""
 _AS_COMMANDED = 0.003
@@ -52,7 +53,8 @@ class Alternatives:
         others = [turn + crept, turn + crept / 2]
         others += [each + share * turn for each in travels for share in _TURN_SHARES]
         if has_slid and wish.any():  # On an icy slope, it takes a command to stand still.
-            others += [each * np.eye(len(wish))[0] for each in (creep / 4, -creep / 4)]
+            ahead = creep * np.eye(len(wish))[0]
+            others += [share * ahead + each for share in _BACKING_OFF for each in (turn, 0 * turn)]
         return np.vstack([wish, known, actions, *others]).T.copy()
 
     def velocities(self, actions: Floats) -> Floats:

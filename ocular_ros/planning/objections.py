@@ -94,8 +94,8 @@ def objections_to(
         view_ahead = value_at(seen, nose.real, nose.imag)
         is_clear = np.all(room >= kept_clear + TUBE_FACTOR * tube)
         # The tube of a robot at an obstacle overlaps it, whichever way it goes.
-        no_nearer = creeps and room.min() >= max(least_room, room_now - WOBBLE)
-        leaves_it = creeps and not stays and room.min() >= room_now - WOBBLE
+        wobbles = creeps and room.min() >= room_now - WOBBLE
+        no_nearer, leaves_it = wobbles and room.min() >= least_room, wobbles and not stays
         leaves_it &= room[-1] > room_now + (0 if no_nearer else WOBBLE / 10)
         flank = limits.radius * (speed.max() > _TURNING_CREEPS * limits.creep_speed)
         to_goal = np.hypot(x - goal[0], y - goal[1])
@@ -103,7 +103,7 @@ def objections_to(
             unseen = view[np.argmin(promised)] < limits.radius
             hit = room.min() < limits.radius
             objections[n] = OBSTACLE if hit else UNSEEN if unseen else UNCALIBRATED
-        elif not (is_clear or leaves_it or (no_nearer and stays)):
+        elif not (is_clear or leaves_it or (wobbles and stays)):
             objections[n] = OBSTACLE
         elif creeps:
             looking = (ahead * camera.conjugate()).real >= FACING

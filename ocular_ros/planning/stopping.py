@@ -12,6 +12,7 @@ from ocular_ros.planning.alternatives import BRAKE, IN_RANGE, WISH, Alternatives
 from ocular_ros.planning.commands import command_limits
 from ocular_ros.planning.fields import Field, value_at
 from ocular_ros.planning.objections import (
+    OBSTACLE,
     OVER_A_CREEP,
     SAFE,
     UNCALIBRATED,
@@ -90,7 +91,9 @@ class StoppingRule:
         room_now, least_room = self._room()
         dynamics, alternatives = rollouts.model.dynamics, self._alternatives
         brake = rollouts.braking_action(self._braking_limit)
-        actions = alternatives.to(wish, brake, last, has_slid=room_now < least_room)
+        has_slid = room_now < least_room
+        actions = alternatives.to(wish, brake, last, has_slid)
+        asked = alternatives.velocities(actions)
         stops, steps = rollouts.stops(
             actions,
             HELD_STEPS,
@@ -100,10 +103,12 @@ class StoppingRule:
         )
         objections = objections_to(
             rollouts.start, stops.states, stops.radius, stops.leaf, steps,
-            alternatives.velocities(actions), *self.fields(), limits, least_room, goal,
+            asked, *self.fields(), limits, least_room, goal,
         )  # fmt: skip
         if objections[WISH] == SAFE and (actions[:, WISH] != actions[:, IN_RANGE]).any():
             objections[WISH] = UNCALIBRATED
+        if has_slid and np.any((objections == SAFE) & (np.abs(asked) > WOBBLE)):
+            objections[np.abs(asked) <= WOBBLE] = OBSTACLE  # It can back off, so it must.
         answered = stops.states[: HELD_STEPS + remembered_steps(dynamics)][-1]
         distance = alternatives.distances(actions, answered, HELD_STEPS * dynamics.dt)
         distance[WISH], safe = -1, objections == SAFE
