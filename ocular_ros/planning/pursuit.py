@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ocular_ros.arrays import Floats
+from ocular_ros.arrays import Array, Floats
 from ocular_ros.compiled import compiled
 from ocular_ros.planning.costs import Scene
 from ocular_ros.planning.fields import values_at
@@ -28,7 +28,7 @@ heading (1/s); the share of that speed kept while it faces away; seconds spent r
 @compiled
 def pursue(
     start: Floats, scene: Scene, styles: Floats, top: Floats, agility: float, steps: int, dt: float
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Array]:
     """Follow the way from `start` (7 x 1) in each of N `styles`.
 
     `top` is the highest speed, the highest turn rate and the speed of reversing. `agility`
