@@ -130,7 +130,7 @@ def test_a_car_need_not_report_its_sideslip():
     assert api.evaluate(api.fit(run, CAR, "ocular-affine"), other).coverage > 0.87
 
 
-def test_the_planner_refuses_and_a_node_names_the_missing_package():
+def test_a_node_names_the_missing_package():
     robot = Robot.on_ice("ackermann")
     data = gather(api.world_named("icySide"), robot, 1000, 0)
     api.save(api.fit(data, robot.settings, "split"), "car")

@@ -29,7 +29,7 @@ _TRIALS_A_JOB = 10
 _ANIMATED = ("nocp", "ocular", LEARNED)
 
 
-_BEST_SPEED_CAP, _BEST_MARGIN = 1.0, 0.45
+_BEST_SPEED_CAP, _BEST_MARGIN = 1.2, 0.15
 """The boldest that `sweep_knobs` finds safe for the uncalibrated model, and with no tube."""
 
 
