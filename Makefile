@@ -24,6 +24,7 @@ lint: $(VENV)/.test
 
 # One worker more than two cores need, since the tests of nodes mostly wait.
 pytest: $(VENV)/.test
+	$(BIN)/python test/support/fill_cache.py
 	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 bench: $(VENV)/.test

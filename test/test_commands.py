@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from ocular_ros.bags.writer import write_bag
+from ocular_ros.research.experiments.suites import SUITES
 from ocular_ros.settings.file import load_settings
 from support import scene, wire
 from support.cli import ROOT, SIMULATOR_SETTINGS, ocular
@@ -205,7 +206,14 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_reproduce_coverage_writes_every_cell():
+@pytest.fixture
+def two_roads(monkeypatch):
+    """Each held-out road takes its own calibrations, and a third would show nothing more."""
+    for name in ("camera", "rough"):
+        monkeypatch.setitem(SUITES, name, SUITES[name]._replace(maps=("icySide", "icyMiddle")))
+
+
+def test_reproduce_coverage_writes_every_cell(two_roads):
     ocular(
         "reproduce",
         "coverage",
@@ -224,8 +232,8 @@ def test_reproduce_coverage_writes_every_cell():
         (row["map"], row["method"], row["region"]): row
         for row in json.loads(Path("rows.json").read_text())
     }
-    assert len(rows) == 3 * 9 * 2
-    for name in ("icySide", "icyMain", "icyMiddle"):
+    assert len(rows) == 2 * 9 * 2
+    for name in ("icySide", "icyMiddle"):
         ours, paper, none = (
             rows[name, method, "OOD"] for method in ("ocular-learned", "ocular", "nocp")
         )
@@ -239,10 +247,10 @@ def test_reproduce_coverage_writes_every_cell():
     assert "ocular-plain-autoencoder" in Path("report.html").read_text()
 
 
-def test_reproduce_planning_writes_every_cell():
+def test_reproduce_planning_writes_every_cell(two_roads):
     ocular("reproduce", "planning", "--trials", 1, "--steps", 8000, "--json", "rows.json")
     rows = json.loads(Path("rows.json").read_text())
-    assert len(rows) == 3 * 12
+    assert len(rows) == 2 * 12
     for row in rows:
         assert row["success"] + row["collision"] + row["timeout"] == 100
         assert (row["steps"] is None) == (row["success"] == 0)

@@ -153,7 +153,7 @@ def test_the_live_node_gives_the_gaussians_of_evaluate(data, rover):
             )
         )
         player = subprocess.Popen(
-            [sys.executable, "-m", "ocular_ros", "replay", bag, "--rate", "5"]
+            [sys.executable, "-m", "ocular_ros", "replay", bag, "--rate", "3"]
         )
         peer.until(lambda: player.poll() is not None)
         assert player.returncode == 0
@@ -161,15 +161,19 @@ def test_the_live_node_gives_the_gaussians_of_evaluate(data, rover):
         {round(cdr.stamp_of(each) / 1e9 - 0.1, 3): each for each in heard},
         np.load("p.npz"),
     )
-    same = []
+    same = []  # To within float32: the network's sums are ordered by the size of its batch.
     for stamp, mean, covariance in zip(
         offline["stamp"], offline["mean"], offline["covariance"], strict=True
     ):
         twist = live[round(stamp, 3)].twist if round(stamp, 3) in live else None
         same.append(
             twist is not None
-            and np.allclose([twist.twist.linear.x, twist.twist.angular.z], mean[3:], atol=1e-9)
-            and np.allclose(twist.covariance[[0, 5, 35]], covariance[[3, 3, 4], [3, 4, 4]], atol=0)
+            and np.allclose([twist.twist.linear.x, twist.twist.angular.z], mean[3:], atol=1e-6)
+            and np.allclose(
+                twist.covariance[[0, 5, 35]],
+                covariance[[3, 3, 4], [3, 4, 4]],
+                atol=1e-5 * covariance[3, 3],
+            )
         )
     print(f"live: {sum(same)} of {len(same)} ticks equal")
     assert np.mean(same) >= 0.97

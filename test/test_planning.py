@@ -282,7 +282,7 @@ def test_it_only_creeps_over_unseen_ground(shipped):
     unseen, speeds = Grid(np.zeros((320, 320), np.uint8), (-8.0, -8.0), 0.05), [0.0]
     for _ in range(30):
         speeds.append(speeds[-1] + 0.1 * pilot.drive(_moving(speeds[-1]), unseen).command[0])
-    assert 0.2 < np.mean(speeds[10:]) < max(speeds) < 0.55
+    assert 0.2 < min(speeds[10:]) <= max(speeds) < 0.55
 
 
 def test_it_brakes_when_no_rollout_is_feasible(shipped):

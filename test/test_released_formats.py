@@ -42,4 +42,7 @@ def test_format_1_gives_the_calibrated_rollouts_that_it_gave(opened, method, ste
     states, radius, leaf = rollouts.rollout(np.tile([[1.2], [0.3]], (steps, 1, 1)))
     assert leaf.min() >= 0
     np.testing.assert_allclose(states, then[f"{method} states"][:steps], atol=1e-9)
-    np.testing.assert_allclose(radius, then[f"{method} radius"][:steps], rtol=1e-6)
+    # Without a calibrated tube, the radius stood still after five steps. It now goes on growing.
+    same, before = steps if rollouts.model.tube.scores else 5, then[f"{method} radius"][:steps]
+    np.testing.assert_allclose(radius[:same], before[:same], rtol=1e-6)
+    assert np.all(radius[same:] > before[same:])

@@ -35,7 +35,7 @@ def test_the_same_with_the_unicycle():
         gather(world_named(name), robot, 8000, seed)
         for seed, name in enumerate(("icyMain", "icyMiddle"))
     ]
-    save(fit(Transitions.join(driven), robot.settings), "model")
+    save(fit(Transitions.join(driven), robot.settings, "ocular-affine"), "model")
     run = scenario.new_run("unicycle")
     assert (
         run_scenario(run, [*ARGUMENTS, "-p", "model:=model", "-p", "dynamics.model:=unicycle"])

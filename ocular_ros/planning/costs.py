@@ -112,8 +112,6 @@ def default_costs(settings: Settings) -> list[Cost]:
         )
 
     def heading(batch: Batch) -> Floats:
-        if not batch.steers:
-            return np.zeros(batch.actions.shape[2])
         return _facing_away(batch.start, batch.rollouts.states, batch.scene.to_goal, camera_yaw)
 
     def straightness(batch: Batch) -> Floats:

@@ -77,7 +77,7 @@ class MotionWatch:
         self._commanded_for = 0.0
         self._twist_changes: deque[int] = deque(maxlen=4)
         self._samples: deque[_Sample] = deque(maxlen=_SAMPLES_KEPT)
-        self._sampled = 0
+        self._sampled, self._has_moved = 0, False
         self._runs = [0, 0, 0]
         """For each axis: the verdicts in a row for the twist, or if negative against it."""
 
@@ -214,13 +214,16 @@ class MotionWatch:
         for axis in self._axes:
             self._check_axis(axis, samples, windows)
         self._check_frozen_twist(windows[2])
+        self._has_moved |= max(map(abs, reading.twist)) > _MOVING
         if self._sampled % 10 == 0:
             check_twist_frame(self._faults, [each.odometry for each in samples[-11:]])
         if self._sampled % 20 == 0:
             actions = np.array([each.action for each in samples])
             twists = np.array([each.odometry.twist for each in samples])
-            # A car ignores a command to turn on the spot.
-            check_response(self._faults, actions * ~self._turns, twists, self._topic)
+            # A car ignores a command to turn on the spot, so a base that has moved may do so.
+            check_response(
+                self._faults, actions * ~(self._turns & self._has_moved), twists, self._topic
+            )
         if "commands" in self._faults.active and max(map(abs, reading.twist)) > _MOVING:
             self._faults.report("commands", None)
 
