@@ -82,18 +82,19 @@ def alpha_chart(targets: Floats, curves: Mapping[str, Sequence[float]]) -> Pictu
 
 def safety_chart(panels: Mapping[str, Mapping[str, Sequence[Setting]]]) -> Picture:
     """Collisions against speed: a panel for each label of the x axis, and its curves by name."""
-    figure = new_figure(6 * len(panels), 4.5)
+    figure = new_figure(6.5 * len(panels), 4.8)
     for axes, (label, curves) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
-        for number, (name, settings) in enumerate(curves.items()):
-            knobs, speeds, collisions = zip(*settings, strict=True)
+        for name, settings in curves.items():
+            _, speeds, collisions = zip(*settings, strict=True)
             (line,) = axes.plot(speeds, collisions, "o-", label=name, clip_on=False)
-            for knob, *point in zip(knobs, speeds, collisions, strict=True):
-                offset = {"xytext": (2, 5 + 8 * (number % 3)), "textcoords": "offset points"}
+            for number, (knob, *point) in enumerate(settings):
+                offset = {"xytext": (3, -11 if number % 2 else 5), "textcoords": "offset points"}
                 axes.annotate(knob, tuple(point), color=line.get_color(), fontsize=8, **offset)
         axes.set(xlabel=label, ylabel="runs that end in a collision (%)")
-        axes.legend(frameon=False, loc="upper left")
+        axes.margins(0.08)
+        axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
     return picture_of(figure)
 
 
