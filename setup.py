@@ -48,7 +48,7 @@ setup(
         "numpy>=1.23.5",
         "scipy>=1.10",
         "numba>=0.59",
-        "onnxruntime>=1.17",
+        "onnxruntime>=1.21",
         "scikit-learn>=1.3",
         "rosbags>=0.11.9",
         'backports.zstd; python_version < "3.14"',

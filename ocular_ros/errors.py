@@ -7,3 +7,7 @@ class OcularError(Exception):
 
 class TooLittleDataError(OcularError):
     """More driving would cure it."""
+
+
+class InstallError(OcularError):
+    """A library is missing or too old; the input is not at fault."""
