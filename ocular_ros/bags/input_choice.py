@@ -76,7 +76,8 @@ def _fitting(bag: Bag, name: str, topics: list[str], depth_topic: str) -> list[s
 
 
 def _encoding(bag: Bag, topic: str) -> str:
-    message = next(bag.messages([topic], cdr.INPUT_TYPES["depth"]))
+    if not (message := next(bag.messages([topic], (cdr.IMAGE, cdr.COMPRESSED_IMAGE)), None)):
+        return ""
     try:
         image = cdr.decode(message.raw, message.typename)
     except OcularError:

@@ -38,7 +38,7 @@ def survey(bag: Bag, given: Settings) -> Survey:
         "dynamics.model": values.get("dynamics.model") or _preset(bag, given, topics),
         "dynamics.dt": given.dynamics.dt,
     }
-    if not (given.classes.names or _holds(bag, "depth") or _holds(bag, "camera_info")):
+    if not (given.classes.names or _holds(bag, "rgb") or _holds(bag, "camera_info")):
         guessed["terrain.source"] = "none"
     settings = parse_settings(guessed | values)
     response = _response(bag, topics, build_dynamics(settings.dynamics))

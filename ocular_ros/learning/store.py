@@ -10,7 +10,7 @@ from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import SECOND
-from ocular_ros.settings.robot import MAX_CLASSES
+from ocular_ros.settings.classes import MAX_CLASSES
 
 _STRETCH = 100
 """Rows leave in unbroken stretches of this many, since a tube is calibrated on rollouts."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.cdr import CAMERA_INFO, build, stamp_from
+from ocular_ros.messages.cdr import CAMERA_INFO, LABEL_INFO, build, stamp_from
 from ocular_ros.readings import LARGEST_VALUE, Intrinsics, LabelTable
 
 MAX_LABEL_BYTES = 1 << 20
@@ -57,12 +57,21 @@ def build_camera_info(header: Any, camera: Intrinsics) -> Any:
     )
 
 
-def label_table_from(text: str) -> LabelTable:
-    """Read Isaac Sim's JSON: `{"2": {"class": "ice"}, "time_stamp": {"sec": 1, "nanosec": 0}}`.
+def labels_from(message: Any) -> LabelTable:
+    """The table in a LabelInfo, which holds until it is replaced, or in a String.
 
     Raises:
-        OcularError: It is not such a table, or is past the limits.
+        OcularError: It holds no table, or is past the limits.
     """
+    if message.__msgtype__ != LABEL_INFO:
+        return label_table_from(message.data)
+    if len(message.class_map) > MAX_LABELS:
+        raise OcularError(f"LabelInfo.class_map is over the limit of {MAX_LABELS} ids")
+    return LabelTable(None, {each.class_id: (each.class_name,) for each in message.class_map})
+
+
+def label_table_from(text: str) -> LabelTable:
+    """Read Isaac Sim's JSON: `{"2": {"class": "ice"}, "time_stamp": {"sec": 1, "nanosec": 0}}`."""
     try:
         if len(text) > MAX_LABEL_BYTES:
             raise ValueError(f"it is over the limit of {MAX_LABEL_BYTES} characters")

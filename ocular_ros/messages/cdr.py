@@ -23,19 +23,23 @@ BYTES = "std_msgs/msg/UInt8MultiArray"
 TF = "tf2_msgs/msg/TFMessage"
 CLOCK = "rosgraph_msgs/msg/Clock"
 ACKERMANN = "ackermann_msgs/msg/AckermannDrive"
+LABEL_INFO = "vision_msgs/msg/LabelInfo"
 
 INPUT_TYPES = {
-    "depth": (IMAGE, COMPRESSED_IMAGE),
+    "depth": (IMAGE, COMPRESSED_IMAGE, POINT_CLOUD),
     "semantic_segmentation": (IMAGE, COMPRESSED_IMAGE),
-    "semantic_labels": (STRING,),
+    "semantic_labels": (STRING, LABEL_INFO),
     "camera_info": (CAMERA_INFO,),
+    "rgb": (IMAGE, COMPRESSED_IMAGE),
+    "rgb_info": (CAMERA_INFO,),
     "odom": (ODOMETRY,),
     "cmd_vel": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
     "cmd_accel": ("geometry_msgs/msg/Accel", "geometry_msgs/msg/AccelStamped"),
     "ackermann_cmd": (ACKERMANN, f"{ACKERMANN}Stamped"),
     "tf_static": (TF,),
+    "tf": (TF,),
 }
-MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "semantic_labels")
+MAY_BE_SENT_ONCE = ("tf_static", "camera_info", "rgb_info", "semantic_labels")
 COMPRESSED_SUFFIXES = ("/compressedDepth", "/compressed")
 """Where image_transport publishes the compressed forms of an image topic."""
 
@@ -47,6 +51,10 @@ _DRIVE_FIELDS = ("steering_angle", "steering_angle_velocity", "speed", "accelera
 TYPESTORE.register(
     get_types_from_msg("\n".join(f"float32 {name}" for name in _DRIVE_FIELDS), ACKERMANN)
     | get_types_from_msg("std_msgs/Header header\nAckermannDrive drive", f"{ACKERMANN}Stamped")
+    | get_types_from_msg("uint16 class_id\nstring class_name", "vision_msgs/msg/VisionClass")
+    | get_types_from_msg(
+        "std_msgs/Header header\nVisionClass[] class_map\nfloat32 threshold", LABEL_INFO
+    )
 )
 
 

@@ -12,7 +12,7 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.camera import label_table_from
 from ocular_ros.messages.images import mask_from
 from ocular_ros.settings import ClassSettings, Settings
-from ocular_ros.settings.robot import MAX_CLASSES
+from ocular_ros.settings.classes import MAX_CLASSES
 from ocular_ros.terrain.classes import UNLABELLED
 
 _LEAST_SHARE_OF_A_FRAME = 0.02

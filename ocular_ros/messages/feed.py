@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ocular_ros.errors import OcularError
-from ocular_ros.messages.camera import intrinsics_from, label_table_from
-from ocular_ros.messages.cdr import INPUT_TYPES, decode
+from ocular_ros.messages.camera import intrinsics_from, labels_from
+from ocular_ros.messages.cdr import INPUT_TYPES, POINT_CLOUD, decode
+from ocular_ros.messages.clouds import depth_from_cloud
 from ocular_ros.messages.images import depth_from, mask_from
 from ocular_ros.messages.motion import action_from, frames_of, odometry_from
 from ocular_ros.messages.transforms import Transforms
@@ -40,7 +41,7 @@ class Feed:
             "odom": self._on_odometry,
             "depth": self._on_depth,
             "semantic_segmentation": self._on_mask,
-            "semantic_labels": lambda message: stream.add_labels(label_table_from(message.data)),
+            "semantic_labels": lambda message: stream.add_labels(labels_from(message)),
             "camera_info": self._on_camera_info,
             "tf_static": self._on_transforms,
             stream.dynamics.command_input: lambda message: stream.add_command(
@@ -84,7 +85,8 @@ class Feed:
 
     def _on_depth(self, message: Any) -> None:
         self._note_frame("depth", message.header.frame_id)
-        self.stream.add_depth(depth_from(message, self._camera.depth_scale))
+        read = depth_from_cloud if message.__msgtype__ == POINT_CLOUD else depth_from
+        self.stream.add_depth(read(message, self._camera.depth_scale))
 
     def _on_mask(self, message: Any) -> None:
         self._note_frame("mask", message.header.frame_id)

@@ -11,7 +11,7 @@ from ocular_ros.model.regions import Leaf
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import Settings
-from ocular_ros.settings.robot import MAX_CLASSES
+from ocular_ros.settings.classes import MAX_CLASSES
 
 _NODE = [("left_child", "i8"), ("right_child", "i8"), ("feature", "i8"), ("threshold", "f8")]
 

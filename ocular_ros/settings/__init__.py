@@ -1,8 +1,8 @@
 """Every setting, defined once with its unit, default and range."""
 
+from ocular_ros.settings.classes import ClassSettings
 from ocular_ros.settings.robot import (
     CameraSettings,
-    ClassSettings,
     DynamicsSettings,
     FootprintSettings,
     MapSettings,

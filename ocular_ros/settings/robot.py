@@ -1,21 +1,18 @@
 """Settings that describe the robot and its world. An empty list means "not given"."""
 
+import math
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
 from ocular_ros.settings.group import Group
 
-MAX_CLASSES = 32
 MAX_MAP_CELLS = 2048
 SHORTEST_CAR, LONGEST_CAR = 0.01, 50.0
 
 Preset = Literal["double_integrator", "unicycle", "omnidirectional", "ackermann", "linear"]
 StateName = Literal["x", "y", "yaw", "vx", "vy", "wz"]
 ActionField = Literal["linear.x", "linear.y", "linear.z", "angular.x", "angular.y", "angular.z"]
-ClassName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
-Alias = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[^=]+=[^=]+$")]
-Colour = Annotated[str, StringConstraints(to_lower=True, pattern=r"^#?[0-9a-fA-F]{6}$")]
 
 
 class DynamicsSettings(Group):
@@ -65,9 +62,15 @@ class DynamicsSettings(Group):
 class TerrainSettings(Group):
     """How the model learns what ground the robot is on."""
 
-    source: Literal["masks", "none"] = Field(
+    source: Literal["masks", "rgb", "none"] = Field(
         default="masks",
-        description="Semantic masks with depth; or none, for odometry and commands alone.",
+        description="Semantic masks with depth; colour images with depth; or none, for odometry "
+        "and commands alone.",
+    )
+    weights: str = Field(
+        default="",
+        description="For rgb: a folder with the backbone's model.safetensors, or a model folder; "
+        "from the model hub if empty.",
     )
 
     @property
@@ -76,90 +79,31 @@ class TerrainSettings(Group):
         return self.source != "none"
 
 
-class ClassSettings(Group):
-    """Terrain classes and how to recognise them in a mask."""
+class OdometrySettings(Group):
+    """For odometry that is a sensor's own, or whose world is not level."""
 
-    names: tuple[ClassName, ...] = Field(
+    base_frame: str = Field(
+        default="",
+        description="The frame that the commands move; if empty, base_link or base_footprint "
+        "where TF has one, else the odometry's child frame.",
+    )
+    xyz: tuple[float, ...] = Field(
         default=(),
-        description="Class names, in any letter case. Repeat one to give it several ids.",
+        description="Position of the odometry's child frame in the base frame (m); from TF if "
+        "empty.",
     )
-    ids: tuple[Annotated[int, Field(ge=-(2**31), lt=2**32)], ...] = Field(
-        default=(), description="Mask value of each name; omit when a label table is published."
-    )
-    colors: tuple[Colour, ...] = Field(
+    rpy: tuple[float, ...] = Field(default=(), description="Its roll, pitch and yaw (rad).")
+    up: tuple[float, ...] = Field(
         default=(),
-        description="Palette colour of each name, as quoted '#rrggbb', for colour masks.",
+        description="The upward direction in the odometry's fixed frame; if empty, judged from "
+        "the first pose.",
     )
-    aliases: tuple[Alias, ...] = Field(
-        default=(), description="Label-table entries read as another class, each as 'label=class'."
-    )
-    obstacles: tuple[ClassName, ...] = Field(
-        default=(), description="Classes the robot must not touch, even where they lie flat."
-    )
-    passable: tuple[ClassName, ...] = Field(
-        default=(),
-        description="Classes that are no obstacle although they are raised, such as tall grass.",
-    )
-
-    @property
-    def distinct(self) -> tuple[str, ...]:
-        """Each class once; class i has the code i + 1 in maps and footprints."""
-        return tuple(dict.fromkeys(self.names))
-
-    @property
-    def mask_values(self) -> tuple[int, ...]:
-        """The id of each name, or its colour as 0xRRGGBB; empty if a label table gives them."""
-        return self.ids or tuple(int(colour.lstrip("#"), 16) for colour in self.colors)
-
-    @property
-    def class_of_alias(self) -> dict[str, str]:
-        """The class that each aliased label stands for."""
-        pairs = (alias.split("=") for alias in self.aliases)
-        return {label.strip(): name.strip() for label, name in pairs}
-
-    def followed_by(
-        self, names: tuple[str, ...], source: "ClassSettings | None" = None
-    ) -> "ClassSettings":
-        """With those of `names` that are new, at the end so that no code changes, as far as fit.
-
-        Their ids or colours come from `source`. Without one, these classes lose theirs too.
-        """
-        new = [name for name in names if name not in self.names][: MAX_CLASSES - len(self.distinct)]
-        if not new:
-            return self
-        more: dict[str, tuple[object, ...]] = {
-            "names": (*self.names, *new),
-            "ids": (),
-            "colors": (),
-        }
-        for column in ("ids", "colors") if source else ():
-            value_of = dict(zip(names, getattr(source, column), strict=False))
-            more[column] = (*getattr(self, column), *(value_of[n] for n in new if n in value_of))
-        return self.model_copy(update=more)
 
     @model_validator(mode="after")
-    def _consistent(self) -> "ClassSettings":
-        if self.ids and self.colors:
-            raise ValueError("give classes.ids or classes.colors, not both")
-        if len(self.distinct) > MAX_CLASSES:
-            raise ValueError(f"classes.names is limited to {MAX_CLASSES} classes")
-        values = self.mask_values
-        setting = "classes.ids" if self.ids else "classes.colors"
-        if len(set(values)) != len(values):
-            raise ValueError(f"{setting} lists a value twice")
-        if both := sorted(set(self.obstacles) & set(self.passable)):
-            raise ValueError(f"{both} cannot be in both classes.obstacles and classes.passable")
-        if not self.names:  # The model folder supplies them, and this check then runs again.
-            return self
-        if values and len(values) != len(self.names):
-            raise ValueError(f"{setting} has {len(values)} values for {len(self.names)} names")
-        for setting, used in (
-            ("obstacles", self.obstacles),
-            ("passable", self.passable),
-            ("aliases", self.class_of_alias.values()),
-        ):
-            if strangers := sorted(set(used) - set(self.names)):
-                raise ValueError(f"classes.{setting} names {strangers}, not in classes.names")
+    def _whole(self) -> "OdometrySettings":
+        _check_pose("odometry", self.xyz, self.rpy)
+        if self.up and (len(self.up) != 3 or not 0.5 < math.hypot(*self.up) < 2):
+            raise ValueError("odometry.up must be three numbers, of a length near 1")
         return self
 
 
@@ -167,7 +111,7 @@ class CameraSettings(Group):
     """The depth camera and its mount."""
 
     xyz: tuple[float, ...] = Field(
-        default=(), description="Camera position in the base frame (m); from /tf_static if empty."
+        default=(), description="Camera position in the base frame (m); from TF if empty."
     )
     rpy: tuple[float, ...] = Field(
         default=(),
@@ -178,6 +122,9 @@ class CameraSettings(Group):
         ge=0,
         le=1,
         description="Metres per depth unit; 0 means integer mm and float m.",
+    )
+    depth_is_range: bool = Field(
+        default=False, description="Depth is measured along each ray, not along the optical axis."
     )
     rectified: bool = Field(
         default=False, description="The images are rectified: use CameraInfo's P, not K and D."
@@ -193,6 +140,13 @@ class CameraSettings(Group):
     aligned: bool = Field(
         default=False, description="Mask and depth line up although their frame ids differ."
     )
+    mask_delay: float = Field(
+        default=0.0,
+        ge=0,
+        le=1.5,
+        description="How long after its image a mask is stamped, if it bears the time at which "
+        "it was made (s).",
+    )
     sync_tolerance: float = Field(
         default=0.05,
         ge=0,
@@ -202,8 +156,7 @@ class CameraSettings(Group):
 
     @model_validator(mode="after")
     def _whole_mount(self) -> "CameraSettings":
-        if (len(self.xyz), len(self.rpy)) not in ((0, 0), (3, 3)):
-            raise ValueError("give camera.xyz and camera.rpy together, three numbers each")
+        _check_pose("camera", self.xyz, self.rpy)
         return self
 
 
@@ -253,3 +206,8 @@ class FootprintSettings(Group):
 
     cells: int = Field(default=15, ge=7, le=64, description="Samples along a side.")
     spacing: float = Field(default=0.1, ge=0.005, le=1, description="Distance between samples (m).")
+
+
+def _check_pose(group: str, xyz: tuple[float, ...], rpy: tuple[float, ...]) -> None:
+    if (len(xyz), len(rpy)) not in ((0, 0), (3, 3)):
+        raise ValueError(f"give {group}.xyz and {group}.rpy together, three numbers each")

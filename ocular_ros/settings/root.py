@@ -5,15 +5,16 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from ocular_ros.errors import OcularError
+from ocular_ros.settings.classes import ClassSettings
 from ocular_ros.settings.group import Group
 from ocular_ros.settings.learning import LearningSettings
 from ocular_ros.settings.planner import PlannerSettings
 from ocular_ros.settings.robot import (
     CameraSettings,
-    ClassSettings,
     DynamicsSettings,
     FootprintSettings,
     MapSettings,
+    OdometrySettings,
     TerrainSettings,
 )
 from ocular_ros.settings.topics import TopicSettings
@@ -90,6 +91,7 @@ class Settings(Group):
     dynamics: DynamicsSettings = Field(default_factory=DynamicsSettings)
     terrain: TerrainSettings = Field(default_factory=TerrainSettings)
     classes: ClassSettings = Field(default_factory=ClassSettings)
+    odometry: OdometrySettings = Field(default_factory=OdometrySettings)
     camera: CameraSettings = Field(default_factory=CameraSettings)
     map: MapSettings = Field(default_factory=MapSettings)
     footprint: FootprintSettings = Field(default_factory=FootprintSettings)
@@ -110,9 +112,12 @@ class Settings(Group):
         return Settings(
             alpha=self.alpha,
             confidence=self.confidence,
-            terrain=self.terrain,
+            terrain=self.terrain.model_copy(update={"weights": ""}),
             classes=ClassSettings(
-                names=classes.distinct, obstacles=classes.obstacles, passable=classes.passable
+                names=classes.distinct,
+                obstacles=classes.obstacles,
+                passable=classes.passable,
+                merged=classes.merged,
             ),
             dynamics=self.dynamics.model_copy(
                 update={"nominal": self.dynamics.nominal and NOMINAL_FILE}
@@ -133,7 +138,8 @@ class Settings(Group):
         for group in ("dynamics", "terrain", "footprint", "map"):
             fixed = getattr(stored, group).model_dump()
             for name, value in given.get(group, {}).items():
-                if value != fixed[name] and (group != "map" or name == "resolution"):
+                is_free = name == "weights" or (group == "map" and name != "resolution")
+                if value != fixed[name] and not is_free:
                     raise OcularError(
                         f"{group}.{name} is {value!r} but the model was calibrated with "
                         f"{fixed[name]!r}: remove the setting or calibrate again"
@@ -150,19 +156,18 @@ class Settings(Group):
 
     def _classes_in_order_of(self, stored: ClassSettings) -> dict[str, Any]:
         """Class codes follow the model's order, however the user listed the names."""
-        names = self.classes.names or stored.names
+        own = self.classes.merging(stored.merged)
+        names = own.names or stored.names
         if set(names) != set(stored.names):
             raise OcularError(
                 f"classes.names is {list(names)} but the model was calibrated with "
                 f"{list(stored.names)}: use those names or calibrate again"
             )
-        classes = self.classes.model_dump() | {"names": names}
-        if not (self.classes.names or self.classes.mask_values):  # Only a guess is ever stored.
+        classes = own.model_dump() | {"names": names}
+        if not (own.names or own.mask_values):  # Only a guess is ever stored.
             classes |= {"ids": stored.ids, "colors": stored.colors}
         for role, other in (("obstacles", "passable"), ("passable", "obstacles")):
-            inherited = [
-                name for name in getattr(stored, role) if name not in getattr(self.classes, other)
-            ]
+            inherited = [name for name in getattr(stored, role) if name not in getattr(own, other)]
             classes[role] = classes[role] or inherited
         order = sorted(range(len(names)), key=lambda row: stored.names.index(names[row]))
         for column in ("names", "ids", "colors"):

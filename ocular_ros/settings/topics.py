@@ -9,14 +9,23 @@ GUARDED = {name: f"{name}_in" for name in ("cmd_vel", "cmd_accel", "ackermann_cm
 
 
 class TopicSettings(Group):
-    """In a bag, an input that is not named takes this default or else the only topic that fits."""
+    """In a bag, an input that is not named takes this default or else the topic that fits best."""
 
-    depth: str = Field(default="depth", description="Depth image, raw or compressed.")
+    depth: str = Field(
+        default="depth", description="Depth image, raw or compressed, or an organised point cloud."
+    )
     semantic_segmentation: str = Field(
         default="semantic_segmentation", description="Semantic mask."
     )
-    semantic_labels: str = Field(default="semantic_labels", description="JSON table of mask ids.")
+    semantic_labels: str = Field(
+        default="semantic_labels", description="Names of the mask ids: a JSON table or LabelInfo."
+    )
     camera_info: str = Field(default="camera_info", description="CameraInfo of the depth image.")
+    rgb: str = Field(default="rgb", description="Colour image, raw or compressed.")
+    rgb_info: str = Field(
+        default="rgb_info",
+        description="CameraInfo of the colour image, if that is another camera than the depth's.",
+    )
     odom: str = Field(default="odom", description="Odometry, with the twist in the body frame.")
     cmd_vel: str = Field(default="cmd_vel", description="Twist or TwistStamped command.")
     cmd_accel: str = Field(default="cmd_accel", description="Accel or AccelStamped command.")
@@ -28,7 +37,10 @@ class TopicSettings(Group):
     ackermann_cmd_in: str = Field(
         default="ackermann_cmd_in", description="Likewise for ackermann_cmd."
     )
-    tf: str = Field(default="/tf", description="Transforms, for the planner's goals.")
+    tf: str = Field(
+        default="/tf",
+        description="Transforms, for a camera on a joint and for the planner's goals.",
+    )
     tf_static: str = Field(
         default="/tf_static", description="Static transforms that hold the mount."
     )

@@ -89,7 +89,7 @@ class Mapper:
             near = (depths > 0) & (depths < self._settings.map.range)
             raised = sampler.origin[2] + depths[near] * sampler.rays[2, near] > GROUND_BAND
             self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
-            self.classes.note_foreign(values[codes == FOREIGN][:50])
+            self.classes.note_foreign(values[codes == FOREIGN], frame.mask.rgb_channels)
             self._first_checks -= bool(near.any())
         outdated = self.watch.is_outdated(View(frame, depths, codes, sampler), pose)
         if outdated or any(fault in self._faults.active for fault in _FRAME_FAULTS):

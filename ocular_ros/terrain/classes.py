@@ -6,8 +6,10 @@ import numpy as np
 
 from ocular_ros.arrays import Array, Bools, ClassCodes, Ints
 from ocular_ros.compiled import compiled
+from ocular_ros.errors import OcularError
 from ocular_ros.readings import LabelTable
 from ocular_ros.settings import ClassSettings
+from ocular_ros.settings.classes import MAX_CLASSES
 
 UNKNOWN = 0
 FOREIGN = 100
@@ -16,7 +18,7 @@ RAISED = 64
 """Added in the map, but not in footprints, to the code of ground on which something stands."""
 
 _FOREIGN_LABELS_KEPT = 20
-UNLABELLED = {"background", "unlabelled", "unlabeled", ""}
+UNLABELLED = {"background", "unlabelled", "unlabeled", "unknown", "void", "ignore", ""}
 
 
 def class_flags(classes: ClassSettings, names: Iterable[str]) -> Bools:
@@ -35,6 +37,13 @@ class ClassLookup:
     """Turns mask values into codes, by the settings' ids or colours or else by a label table."""
 
     def __init__(self, classes: ClassSettings) -> None:
+        if len(classes.distinct) > MAX_CLASSES:
+            raise OcularError(
+                f"classes.names has {len(classes.distinct)} classes, and a map holds "
+                f"{MAX_CLASSES}: use a model from `ocular calibrate`, which merges them, or give "
+                "several ids one name"
+            )
+        self._unknown, self._declared_unknown = classes.unknown_values, classes.unknown
         self._code_of_label = {name: code for code, name in enumerate(classes.distinct, 1)}
         for label, name in classes.class_of_alias.items():
             self._code_of_label[label] = self._code_of_label[name]
@@ -52,30 +61,34 @@ class ClassLookup:
         """Read the following masks by `table`."""
         if self._table is None or table.labels != self._table.labels:
             self._table = table
-            self._use({value: self._code(labels) for value, labels in table.labels.items()})
+            self._use({value: self._code(labels, value) for value, labels in table.labels.items()})
 
     def codes(self, pixels: Array, rgb_channels: tuple[int, int, int]) -> ClassCodes:
         """The codes (N) of `pixels`, which are N ids or N x channels colours."""
+        return _look_up(self.values(pixels, rgb_channels), self._values, self._codes)
+
+    def values(self, pixels: Array, rgb_channels: tuple[int, int, int]) -> Ints:
+        """The mask values (N) of `pixels`: ids, or colours as 0xRRGGBB."""
         if pixels.ndim == 2:
             red, green, blue = (pixels[:, channel].astype(np.int64) for channel in rgb_channels)
             # Without a palette this is a Gazebo label map, whose third channel is the id.
             pixels = red << 16 | green << 8 | blue if self._palette else blue
-        return _look_up(pixels.astype(np.int64, copy=False), self._values, self._codes)
+        return pixels.astype(np.int64, copy=False)
 
-    def note_foreign(self, pixels: Array) -> None:
-        """Remember mask values that `codes` found foreign, unless a table gives them names."""
-        if not self.needs_table:
-            for value in pixels.tolist():
-                self._remember_foreign(str(value))
+    def note_foreign(self, pixels: Array, rgb_channels: tuple[int, int, int]) -> None:
+        """Remember the values of `pixels` that `codes` found foreign, unless a table names them."""
+        for value in np.unique(self.values(pixels, rgb_channels)).tolist():
+            if not (self._table and {value, value & 0xFFFFFFFF} & self._table.labels.keys()):
+                self._remember_foreign(f"#{value:06x}" if self._palette else str(value))
 
-    def _code(self, labels: tuple[str, ...]) -> int:
-        names = {label.strip().lower() for label in labels} - UNLABELLED
+    def _code(self, labels: tuple[str, ...], value: int) -> int:
+        names = {label.strip().lower() for label in labels}
         known = {self._code_of_label[name] for name in names if name in self._code_of_label}
         if len(known) == 1:
             return known.pop()
         if obstacles := [code for code in known if self._blocked[code]]:
             return min(obstacles)
-        if not names:
+        if not (names := names - UNLABELLED) or value in self._declared_unknown:
             return UNKNOWN
         # Two terrains on one surface are as unusable as a terrain never seen.
         self._remember_foreign(",".join(sorted(names)))
@@ -87,7 +100,8 @@ class ClassLookup:
 
     def _use(self, code_of_value: dict[int, int]) -> None:
         # Isaac Sim's ids are unsigned but travel as 32SC1, so compare the low 32 bits.
-        table = {0: UNKNOWN} | {value & 0xFFFFFFFF: code for value, code in code_of_value.items()}
+        code_of_value = dict.fromkeys(self._unknown, UNKNOWN) | code_of_value
+        table = {value & 0xFFFFFFFF: code for value, code in code_of_value.items()}
         self._values = np.array(sorted(table), dtype=np.int64)
         self._codes = np.array([table[value] for value in sorted(table)], dtype=np.uint8)
 
