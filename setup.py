@@ -1,7 +1,5 @@
 """An ament_python package that pip can install too."""
 
-import os
-import sys
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -22,11 +20,6 @@ def shared(folder: str, pattern: str = "*.*") -> tuple[str, list[str]]:
     return f"share/{NAME}/{folder}", files
 
 
-# `ros2 run` looks for executables in lib/<package>, and pip users expect them on PATH. A setup.cfg
-# could say only one of the two, so choose here: pip builds wheels, and colcon never does.
-for_colcon = {"install", "develop"} & set(sys.argv) and "bdist_wheel" not in sys.argv
-scripts = f"$base{os.sep}lib{os.sep}{NAME}"
-
 setup(
     name=NAME,
     version="0.1.0",
@@ -39,6 +32,8 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        # pip and colcon put the programs in bin, on PATH; ROS looks for them in lib/<package>.
+        (f"lib/{NAME}", shared("libexec", "ocular*")[1]),
         shared("launch", "*.py"),
         shared("isaac", "*.py"),
         shared("config"),
@@ -64,7 +59,7 @@ setup(
     ],
     extras_require={
         "ros": [f"ros-jazzy-{name}=={version}" for name, version in ROS_WHEELS.items()],
-        "train": ["torch>=2.5,<2.14", "onnx>=1.15"],
+        "train": ["torch>=2.5,<2.14", "onnx>=1.15", "huggingface_hub>=0.24", "safetensors>=0.4"],
         "cluster": ["dask[distributed]>=2024.1"],
         "test": ["pytest<9"],
         "dev": [
@@ -86,12 +81,9 @@ setup(
             "ocular = ocular_ros.cli:main",
             "ocular_calibrator = ocular_ros.nodes.main:calibrator",
             "ocular_guard = ocular_ros.nodes.main:guard",
-            "ocular_parameters = ocular_ros.settings.ros_parameters:main",
+            "ocular_parameters = ocular_ros.nodes.for_launch:main",
             "ocular_planner = ocular_ros.nodes.main:planner",
             "ocular_simulator = ocular_ros.nodes.main:simulator",
         ]
     },
-    options={"install": {"install_scripts": scripts}, "develop": {"script_dir": scripts}}
-    if for_colcon
-    else {},
 )

@@ -141,15 +141,17 @@ It also publishes:
 
 | argument | effect |
 | --- | --- |
-| `params_file:=`, `model:=` | The settings of every node, and the calibrator's model folder. |
+| `settings:=`, `model:=` | The settings of every node, and the calibrator's model folder. |
 | `guard:=true` | Starts the guard. |
 | `planner:=true` | Starts the planner. Beside the guard, it publishes to the guard's input. |
-| `sim:=true` or `sim:=isaac`, `map:=` | Starts a simulator, by default with the shipped model. |
+| `use_sim_time:=true` | Every node takes its time from `/clock`. |
+| `sim:=true` or `sim:=isaac`, `sim_map:=` | A simulator, with the shipped model by default. |
 | `rviz:=true` | Starts RViz. The same topics serve Foxglove. |
 
-If one of its processes ends or cannot start, or the launch itself is killed, the others stop; only
-RViz may be closed alone. It reads `params_file` through `ocular_parameters /NODE FILE...`, which
-prints a node's settings as JSON.
+`params_file:=` and `map:=` stand in for an empty `settings` and `sim_map`. Nav2 uses those two
+names, so in a launch file that includes both, give `settings`. No default or environment variable
+of ours reaches what is included next. If one of its processes ends or cannot start, or the launch
+itself is killed, the others stop; only RViz may be closed alone.
 
 ## Settings
 
@@ -158,6 +160,12 @@ of the file ([what else ROS refuses](troubleshooting.md#a-node-refuses-the-setti
 model folder fixes `dynamics.*`, `terrain.source`, the class names, `footprint.*` and
 `map.resolution`, and a setting that contradicts it is an error. It also supplies `alpha`,
 `confidence`, the obstacles and the rest of `map.*` where they are not set.
+
+Nodes, the launch file and `--config` read the file's sections by one rule:
+
+- A node's own section beats `/**`, wherever it stands. A later file or `-p` beats an earlier one.
+- The calibrator and each other node share the `planner.*` and `simulator.*` that one leaves unset.
+- A file that has sections for other nodes and none for ours is refused.
 
 `ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
 keep the map, as does `learning.*` unless learning starts or stops; any other change starts it

@@ -1,4 +1,7 @@
-"""Starts the calibrator and, only when asked, a simulator, the guard, the planner and RViz."""
+"""Starts the calibrator and, only when asked, a simulator, the guard, the planner and RViz.
+
+It imports nothing of ours, since `ros2` may run on a Python that cannot see the package.
+"""
 
 import json
 import os
@@ -8,72 +11,65 @@ from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.action import Action
-from launch.actions import (
-    DeclareLaunchArgument,
-    ExecuteProcess,
-    OpaqueFunction,
-    SetEnvironmentVariable,
-)
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, GroupAction, OpaqueFunction
 from launch.events import matches_action
 from launch.events.process import ShutdownProcess
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
-from ocular_ros.installed import share_folder, shipped_model
-from ocular_ros.nodes.dds import profile_environment
-from ocular_ros.nodes.signals import launcher_environment
-
-SHARE = share_folder()
+SHARE = Path(__file__).absolute().parents[1]
 SWITCH = ["true", "false", "True", "False"]
 BRAKES = {"sigterm_timeout": "20"}
 """A node that commands the robot needs time to bring it to rest after Ctrl-C."""
 ARGUMENTS = {
-    "sim": ("false", "true: the embedded simulator; isaac: Isaac Sim", [*SWITCH, "isaac"]),
+    "settings": ("", "Settings file; if empty, params_file", None),
+    "model": ("", "Model folder; if empty, the settings', or with sim the shipped one", None),
     "guard": ("false", "Start the guard, which passes cmd_vel_in on to the robot", SWITCH),
     "planner": ("false", "Start the planner, which commands the robot", SWITCH),
     "rviz": ("false", "Start RViz", SWITCH),
-    "model": (
-        "",
-        "Model folder; if empty, the one in params_file, or with sim the shipped one",
-        None,
-    ),
-    "params_file": (str(SHARE / "config" / "ocular.yaml"), "Settings file", None),
-    "map": ("icySide", "The simulator's map", None),
+    "use_sim_time": ("", "Take the time from /clock; if empty, as the settings say", [*SWITCH, ""]),
+    "sim": ("false", "true: the embedded simulator; isaac: Isaac Sim", [*SWITCH, "isaac"]),
+    "sim_map": ("", "The simulator's map; if empty, simulator.map of the settings", None),
 }
 
 
 def generate_launch_description() -> LaunchDescription:
-    """The arguments, then the processes that they select."""
+    """The arguments and the processes, in a scope, so that no default reaches a later include."""
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=text, choices=choices)
         for name, (default, text, choices) in ARGUMENTS.items()
     ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=_processes)])
+    return LaunchDescription([GroupAction([*arguments, OpaqueFunction(function=_processes)])])
 
 
 def _processes(context: LaunchContext) -> list[Action]:
     """Whatever can be found wrong is raised here, before any process has started."""
     given = context.launch_configurations
-    sim, files = given["sim"].lower(), [Path(given["params_file"]).expanduser()]
+    sim = given["sim"].lower()
+    parameters, environment = _read_settings(context, sim != "false")
     overrides: dict[str, object] = {}
-    if sim != "false":
-        files.insert(0, SHARE / "config" / "simulator.yaml")
-        overrides["use_sim_time"] = True
+    if sim != "false" or given["use_sim_time"]:
+        overrides["use_sim_time"] = sim != "false" or given["use_sim_time"].lower() == "true"
     model = given["model"]
-    if sim != "false" and not (model or _parameters(context, files, "ocular").get("model")):
-        model = str(shipped_model())
+    if sim != "false" and not (model or parameters["ocular"].get("model")):
+        model = str(SHARE / "models" / "icy_roads")
     if model:
-        overrides["model"] = ParameterValue(model, value_type=str)
+        overrides["model"] = model
 
     def node(name: str, executable: str, extra: dict[str, object], **options: object) -> Node:
+        # Left to itself, launch would read a text such as "1" or "a: b" as YAML.
+        values = {
+            setting: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+            for setting, value in (parameters[name] | extra).items()
+        }
         return Node(
             executable=ExecutableInPackage(executable, "ocular_ros").perform(context),
             exec_name=executable,
             name=name,
             namespace="",
-            parameters=[_parameters(context, files, name) | extra],
-            additional_env=launcher_environment(),
+            parameters=[values],
+            additional_env=environment,
             output="screen",
             **options,
         )
@@ -82,34 +78,40 @@ def _processes(context: LaunchContext) -> list[Action]:
     to_guard: dict[str, object] = {}
     if given["guard"].lower() == "true":
         needed.append(node("ocular_guard", "ocular_guard", overrides, **BRAKES))
-        to_guard = _through_guard(_parameters(context, files, "ocular_guard"))
+        to_guard = _through_guard(parameters["ocular_guard"])
     if given["planner"].lower() == "true":
         needed.append(node("ocular_planner", "ocular_planner", overrides | to_guard, **BRAKES))
+    world = _world(given) or parameters["ocular_simulator"].get("simulator.map", "icySide")
     if sim == "true":
-        needed.append(node("ocular_simulator", "ocular_simulator", {"simulator.map": given["map"]}))
+        needed.append(node("ocular_simulator", "ocular_simulator", {"simulator.map": world}))
     if sim == "isaac":
-        needed.append(_isaac_sim(given["map"]))
-    viewers = [_rviz(context, sim != "false")] if given["rviz"].lower() == "true" else []
-    return [
-        *(SetEnvironmentVariable(*pair) for pair in profile_environment().items()),
-        *viewers,
-        *needed,
-        OpaqueFunction(function=_stop_together, args=[needed, viewers]),
-    ]
+        needed.append(_isaac_sim(world, environment))
+    sim_time = (parameters["ocular"] | overrides).get("use_sim_time", False)
+    viewers = [_rviz(context, sim_time)] if given["rviz"].lower() == "true" else []
+    return [*viewers, *needed, OpaqueFunction(function=_stop_together, args=[needed, viewers])]
 
 
-def _parameters(context: LaunchContext, files: list[Path], name: str) -> dict[str, object]:
-    """A node's settings, read as `ocular --config` reads them, which allows more than ROS does.
-
-    Another process reads them, since `ros2` may run on a Python that lacks our libraries.
-    """
+def _read_settings(context: LaunchContext, simulates: bool) -> tuple[dict, dict[str, str]]:
+    """Each node's parameters, read as `ocular --config` reads them; and the nodes' environment."""
+    given, config = context.launch_configurations, SHARE / "config"
+    # Nav2 has a `params_file` too, so it is not declared here, and `settings` beats it.
+    argument = "settings" if given["settings"] else "params_file"
+    files = [config / "simulator.yaml"] * simulates
+    files.append(Path(given.get(argument) or config / "ocular.yaml").expanduser())
     reader = ExecutableInPackage("ocular_parameters", "ocular_ros").perform(context)
-    namespace = context.launch_configurations.get("ros_namespace", "")
-    node = f"{namespace.rstrip('/')}/{name}"
-    result = subprocess.run([reader, node, *files], capture_output=True, text=True, check=False)
+    command = [reader, str(os.getpid()), given.get("ros_namespace") or "/", *files]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise RuntimeError(f"params_file: {result.stderr.strip()}")
-    return json.loads(result.stdout)
+        cure = ". If params_file is meant for others, give ours as settings:="
+        raise RuntimeError(f"{argument}: {result.stderr.strip()}{cure * (argument != 'settings')}")
+    found = json.loads(result.stdout)
+    return found["parameters"], found["environment"]
+
+
+def _world(given: dict[str, str]) -> str:
+    """`map` may name the simulator's too, unless it is Nav2's, which is a YAML file."""
+    shared = given.get("map", "")
+    return given["sim_map"] or ("" if shared.endswith((".yaml", ".yml")) else shared)
 
 
 def _through_guard(guard: dict[str, object]) -> dict[str, object]:
@@ -120,13 +122,15 @@ def _through_guard(guard: dict[str, object]) -> dict[str, object]:
     }
 
 
-def _isaac_sim(world: str) -> ExecuteProcess:
+def _isaac_sim(world: str, environment: dict[str, str]) -> ExecuteProcess:
     if not (python := shutil.which(os.environ.get("OCULAR_ISAAC_PYTHON", ""))):
         raise RuntimeError(
             "sim:=isaac needs OCULAR_ISAAC_PYTHON, the path of Isaac Sim's python.sh"
         )
     command = [python, str(SHARE / "isaac" / "icy_roads.py"), "--map", world]
-    return ExecuteProcess(cmd=command, name="isaac_sim", output="screen")
+    return ExecuteProcess(
+        cmd=command, name="isaac_sim", additional_env=environment, output="screen"
+    )
 
 
 def _rviz(context: LaunchContext, use_sim_time: bool) -> Node:

@@ -40,7 +40,9 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
     programs = {each.name: each for each in Path("prefix").rglob("bin/*")}
     helpers = ("calibrator", "guard", "planner", "simulator", "parameters")
     assert set(programs) == {"ocular", *(f"ocular_{name}" for name in helpers)}
-    shown = subprocess.check_output([programs["ocular"], "demo"], env=environment, text=True)
+    for_ros = {each.name: each for each in share.parents[1].glob("lib/ocular_ros/*")}
+    assert set(for_ros) == set(programs)
+    shown = subprocess.check_output([for_ros["ocular"], "demo"], env=environment, text=True)
     assert all(words in shown for words in ("asphalt", "ice", "uncalibrated", "2 of 2 subgoals"))
     assert "Alone it hits the bank" in shown
     assert "behind the guard it stays" in shown

@@ -15,7 +15,7 @@ DRIVING = ("sim:=true", "planner:=true")
 
 
 @contextmanager
-def launched(*arguments):
+def launched(*arguments, file=("ocular_ros", "ocular.launch.py")):
     """`ros2 launch`, and a function that lists the processes that it has started and that live."""
 
     def living():
@@ -29,9 +29,7 @@ def launched(*arguments):
         return found
 
     with Path("launch.log").open("w") as log:
-        launch = subprocess.Popen(
-            ["ros2", "launch", "ocular_ros", "ocular.launch.py", *arguments], stdout=log, stderr=log
-        )
+        launch = subprocess.Popen(["ros2", "launch", *file, *arguments], stdout=log, stderr=log)
     try:
         yield launch, living
     finally:
@@ -85,7 +83,7 @@ def test_a_killed_process_stops_the_rest_but_a_closed_rviz_does_not(monkeypatch,
 
 def test_beside_the_guard_the_planner_drives_through_it():
     Path("robot.yaml").write_text("ocular_guard:\n  ros__parameters: {topics.cmd_accel_in: wish}\n")
-    with peer_session() as peer, launched(*DRIVING, "guard:=true", "params_file:=robot.yaml"):
+    with peer_session() as peer, launched(*DRIVING, "guard:=true", "settings:=robot.yaml"):
         peer.until(lambda: peer.says("ocular_planner: state", "arrived"), 300)
         writers = [
             [each.node_name for each in peer.node.get_publishers_info_by_topic(topic)]
@@ -113,3 +111,58 @@ def test_a_bad_setting_is_named_before_anything_starts():
         assert launch.wait(PATIENCE) == 1
     log = Path("launch.log").read_text()
     assert ("did you mean alpha" in log, "process started" in log) == (True, False)
+
+
+NAV2 = "amcl:\n  ros__parameters: {alpha1: 0.2}\n"
+INCLUDING = """
+from ament_index_python.packages import get_package_share_path
+from launch import LaunchDescription
+from launch.actions import IncludeLaunchDescription, OpaqueFunction
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+
+
+def note(context):
+    with open("after.txt", "w") as file:
+        print(*context.launch_configurations, *context.environment, file=file)
+
+
+def generate_launch_description():
+    ours = get_package_share_path("ocular_ros") / "launch" / "ocular.launch.py"
+    include = IncludeLaunchDescription(PythonLaunchDescriptionSource(str(ours)))
+    return LaunchDescription([include, OpaqueFunction(function=note)])
+"""
+
+
+def _parameter(peer, node, name):
+    peer.until(
+        lambda: node in peer.node.get_node_names() and "ocular: coverage" in peer.diagnostics
+    )
+    return peer.call(GetParameters, f"/{node}/get_parameters", names=[name]).values[0]
+
+
+def test_nav2s_file_is_refused():
+    Path("nav2.yaml").write_text(NAV2)
+    with launched("params_file:=nav2.yaml") as (launch, _):
+        assert launch.wait(PATIENCE) == 1
+    log = Path("launch.log").read_text()
+    assert ("give ours as settings:=" in log, "process started" in log) == (True, False)
+
+
+def test_beside_nav2s_arguments_ours_hold_and_nothing_leaks(monkeypatch):
+    for name in ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    Path("nav2.yaml").write_text(NAV2)
+    Path("robot.yaml").write_text("/**:\n  ros__parameters: {simulator.map: practice}\n")
+    Path("both.launch.py").write_text(INCLUDING)
+    given = ("params_file:=nav2.yaml", "map:=depot.yaml", "settings:=robot.yaml", "sim:=true")
+    with launched(*given, file=["./both.launch.py"]), peer_session() as peer:
+        assert _parameter(peer, "ocular_simulator", "simulator.map").string_value == "practice"
+    after = Path("after.txt").read_text()
+    assert not {"model", "planner", "rviz", "use_sim_time"} & set(after.split())
+    assert "PROFILES_FILE" not in after
+
+
+def test_use_sim_time_reaches_the_nodes():
+    with peer_session() as peer, launched("use_sim_time:=true", "guard:=true"):
+        for node in ("ocular", "ocular_guard"):
+            assert _parameter(peer, node, "use_sim_time").bool_value

@@ -1,13 +1,16 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
+from rcl_interfaces.srv import GetParameters
 
 from ocular_ros.errors import OcularError
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import DynamicsSettings, Settings
-from ocular_ros.settings.file import load_settings, save_settings
-from ocular_ros.settings.ros_parameters import check_readable_by_ros, parameters_of
+from ocular_ros.settings.file import load_settings, parse_settings, save_settings
+from ocular_ros.settings.ros_parameters import check_readable_by_ros, file_settings, parameters_of
+from support.ros import node_process
 
 HEAD = "/**:\n  ros__parameters:\n"
 CLEAN = HEAD + "    alpha: 0.001\n    dynamics: {dt: 1.0}\n    classes: {names: [ice, on]}\n"
@@ -107,6 +110,50 @@ def test_a_node_gets_the_sections_that_name_it_in_types_that_ros_takes():
     assert repr(parameters_of("/ocular", [Path("settings.yaml")])) == repr(everywhere)
     named = parameters_of("/a/ocular", [Path("settings.yaml")])
     assert named == everywhere | {"alpha": 0.3, "confidence": 0.5}
+
+
+SECTIONS = [
+    "/**:\n  ros__parameters: {alpha: 0.2, model: any, planner.margin: 0.2}\n",
+    "ocular:\n  ros__parameters: {alpha: 0.3, model: own, planner.robot_radius: 0.6}\n",
+    "ocular_planner:\n  ros__parameters:\n"
+    "    {alpha: 0.4, topics.cmd_vel: wish, planner.margin: 0.0, planner.max_speed: 1.0}\n",
+]
+
+
+@pytest.mark.parametrize("sections", itertools.permutations(SECTIONS))
+def test_calibration_launch_and_node_agree_in_any_order_of_sections(sections):
+    settings, files = _load("".join(sections)), ["--params-file", "settings.yaml"]
+    assert (settings.alpha, settings.model, settings.topics.cmd_vel) == (0.3, "own", "cmd_vel")
+    assert parse_settings(parameters_of("/ocular", [Path("settings.yaml")])) == settings
+    assert parse_settings(file_settings("/ocular", files)) == settings
+    guard = parse_settings(file_settings("/ocular_guard", files)).planner
+    assert (guard.robot_radius, guard.margin, guard.max_speed) == (0.6, 0.2, 2.0)
+    later = [*files, "-p", "model:=010", "-p", "ocular_guard:alpha:=0.5", "-p", "confidence:=0.5"]
+    assert file_settings("/ocular", later) == file_settings("/ocular", files) | {"model": "010"}
+
+
+def test_a_running_node_reads_its_file_as_calibration_does(peer):
+    Path("s.yaml").write_text("ocular:\n  ros__parameters: {alpha: 0.3}\n" + SECTIONS[0])
+    Path("own.yaml").write_text("/**/ocular:\n  ros__parameters: {model: own}\n")
+    files = ("--params-file", "s.yaml", "--params-file", "own.yaml")
+    with node_process("calibrator", *files, "-p", "model:=typed", "-p", "autostart:=false"):
+        peer.until(lambda: "ocular" in peer.node.get_node_names() and peer.diagnostics)
+        alpha, model = peer.call(
+            GetParameters, "/ocular/get_parameters", names=["alpha", "model"]
+        ).values
+    assert (alpha.double_value, model.string_value) == (0.3, "typed")
+
+
+@pytest.mark.parametrize("section", ["amcl", "/robot/ocular"])
+def test_a_file_for_other_nodes_is_refused(section):
+    Path("theirs.yaml").write_text(
+        f"{HEAD}    use_sim_time: true\n{section}:\n  ros__parameters: {{alpha: 0.2}}\n"
+    )
+    with pytest.raises(OcularError, match=f"has settings for {section}, but none for /ocular"):
+        file_settings("/ocular", ["--params-file", "theirs.yaml"])
+    Path("ours.yaml").write_text(f"{HEAD}    alpha: 0.3\n")
+    both = ["--params-file", "theirs.yaml", "--params-file", "ours.yaml"]
+    assert file_settings("/ocular", both) == {"alpha": 0.3}
 
 
 def test_an_alpha_near_zero_is_refused_by_a_model(shipped):

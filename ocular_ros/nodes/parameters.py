@@ -1,6 +1,7 @@
 """ROS parameters, generated from the settings' one definition."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ from ocular_ros.nodes.diagnostics import describe
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import flatten, parse_settings
 from ocular_ros.settings.reference import allowed_values, numeric_range, setting_fields
+from ocular_ros.settings.ros_parameters import file_settings
 
 _LONGEST_SUFFIX = max(COMPRESSED_SUFFIXES, key=len)
 
@@ -39,6 +41,7 @@ class Parameters:
         """`without` lists the groups of settings that belong to other nodes."""
         self._node, self._apply = node, apply
         self._given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
+        self._given |= file_settings(node.get_fully_qualified_name(), sys.argv)
         self.settings = self._parse(self._given)
         values = dict(flatten(self.settings.model_dump(mode="json")))
         self._showing = False

@@ -17,9 +17,9 @@ def on_stop_signals(handler: Callable[[int], object]) -> None:
         signal.signal(number, lambda received, _: handler(received))
 
 
-def launcher_environment() -> dict[str, str]:
-    """The variable that makes a node stop when this process ends, even by SIGKILL."""
-    return {_LAUNCHER: str(os.getpid())}
+def launcher_environment(launcher: int | None = None) -> dict[str, str]:
+    """The variable that makes a node stop when that process, or this one, ends even by SIGKILL."""
+    return {_LAUNCHER: str(launcher or os.getpid())}
 
 
 def launcher_has_gone() -> bool:

@@ -3,7 +3,8 @@
 import difflib
 import fnmatch
 import io
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,11 @@ MAX_FILE_BYTES = 256 * 1024
 _MAX_DEPTH = 12
 _MAX_ENTRIES = 20_000
 _PARAMETERS = "ros__parameters"
-_NODES = ("ocular_simulator", "ocular_guard", "ocular_planner", "ocular")
+CALIBRATOR = "ocular"
+NODES = (CALIBRATOR, "ocular_guard", "ocular_planner", "ocular_simulator")
+SHARED_GROUPS = ("planner.", "simulator.")
+"""Where one of the two leaves these unset, the calibrator and another node take each other's."""
+_WILDCARDS = {"**": r"(/\w+)*", "*": r"/\w+"}
 
 
 class _Constructor(SafeConstructor):
@@ -79,32 +84,48 @@ def is_ros_parameter(name: str) -> bool:
     )
 
 
-def load_settings(path: Path) -> Settings:
-    """Read the sections of a parameter file that apply to this package's nodes.
+def load_settings(path: Path | str) -> Settings:
+    """The settings that the calibrator reads in a parameter file.
 
     Raises:
         OcularError: The file is unreadable, is no parameter file or holds a bad setting.
     """
-    sections = read_sections(path)
-    # As in ROS, a later section overrides an earlier one; but the calibrator's own comes last.
-    ours = [node for node in sections if is_our_node(node)]
-    ours.sort(key=lambda node: node.rpartition("/")[2] == "ocular")
-    calibrators = [node for node in ours if node.rpartition("/")[2] == "ocular" and "*" not in node]
+    sections = read_sections(Path(path))
+    ours = by_precedence(filter(is_our_node, sections))
+    own = [node for node in ours if is_our_node(node, [CALIBRATOR])]
+    named = [node for node in own if "*" not in node]
     try:
-        if len(calibrators) > 1:
-            raise OcularError(f"{' and '.join(calibrators)} are different robots: give each a file")
+        if len(named) > 1:
+            raise OcularError(f"{' and '.join(named)} are different robots: give each a file")
         if not ours:
             raise OcularError(f"no settings stand under '/**:' or 'ocular:', then '{_PARAMETERS}:'")
-        return parse_settings(
-            {name: value for node in ours for name, value in sections[node].items()}
-        )
+        values = {name: value for node in ours for name, value in sections[node].items()}
+        parse_settings(values)
+        shared = {name: value for name, value in values.items() if name.startswith(SHARED_GROUPS)}
+        calibrators: dict[str, Any] = {}
+        for node in own:
+            if not named or applies(node, f"/{named[0].strip('/')}"):
+                calibrators |= sections[node]
+        return parse_settings(shared | calibrators)
     except OcularError as error:
         raise OcularError(f"{path}: {error}") from error
 
 
-def is_our_node(pattern: str) -> bool:
-    """Whether a section of this name or pattern can apply to one of this package's nodes."""
-    return bool(fnmatch.filter(_NODES, pattern.rpartition("/")[2]))
+def is_our_node(pattern: str, nodes: Sequence[str] = NODES) -> bool:
+    """Whether a section of this name or pattern can apply to one of `nodes`, in any namespace."""
+    return bool(fnmatch.filter(nodes, pattern.rpartition("/")[2]))
+
+
+def applies(pattern: str, node: str) -> bool:
+    """Whether a section applies to the node of this full name, by ROS's rules for wildcards."""
+    parts = pattern.strip("/").split("/")
+    expression = "".join(_WILDCARDS.get(part, f"/{re.escape(part)}") for part in parts)
+    return bool(re.fullmatch(expression, node))
+
+
+def by_precedence(patterns: Iterable[str]) -> list[str]:
+    """The one that wins comes last: a node's own section, wherever it stands in the file."""
+    return sorted(patterns, key=lambda each: (not each.endswith("*"), "*" not in each))
 
 
 def _holds_settings(path: Path) -> bool:

@@ -1,8 +1,11 @@
-"""A settings file as ROS parameters. ROS's own parser reads a narrower YAML than we do."""
+"""Settings files as ROS parameters, by the rules of `--config`.
 
-import json
+ROS's own parser reads a narrower YAML. It also applies sections in the order in which their names
+first appear, so `/**` can beat a node's own section, and a file can beat a later `-p`.
+"""
+
+import itertools
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +14,19 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from ocular_ros.errors import OcularError
-from ocular_ros.settings.file import for_ros, is_our_node, parse_settings, read_sections
+from ocular_ros.settings.file import (
+    CALIBRATOR,
+    NODES,
+    SHARED_GROUPS,
+    applies,
+    by_precedence,
+    for_ros,
+    is_our_node,
+    is_ros_parameter,
+    parse_settings,
+    read_sections,
+)
 
-_WILDCARDS = {"**": r"(/\w+)*", "*": r"/\w+"}
 _BOOLEAN = re.compile("y|n|yes|no|on|off", re.IGNORECASE)
 _OCTAL = re.compile(r"[-+]?0\d+")
 
@@ -24,34 +37,66 @@ def parameters_of(node: str, paths: Sequence[Path]) -> dict[str, Any]:
     Raises:
         OcularError: A file is unreadable, is no parameter file or holds a bad setting.
     """
-    values: dict[str, Any] = {}
-    for sections in map(read_sections, paths):
-        for pattern in sorted(sections, key=lambda each: "*" not in each):
-            parts = pattern.strip("/").split("/")
-            if re.fullmatch(
-                "".join(_WILDCARDS.get(part, f"/{re.escape(part)}") for part in parts), node
-            ):
-                values |= sections[pattern]
-    values = dict(for_ros(values))
+    values = for_ros({name: each for path in paths for name, each in _values(node, path).items()})
     try:
         parse_settings(values)
     except OcularError as error:
         raise OcularError(f"{paths[-1]}: {error}") from error
-    return values
+    return dict(values)
 
 
-def main() -> int:
-    """`ocular_parameters /NODE FILE...`: print `parameters_of` as JSON; a later file wins."""
-    if len(sys.argv) < 3:
-        print("usage: ocular_parameters /NODE FILE...", file=sys.stderr)
-        return 2
-    try:
-        found = parameters_of(sys.argv[1], [Path(each) for each in sys.argv[2:]])
-    except OcularError as error:
-        print(error, file=sys.stderr)
-        return 1
-    print(json.dumps(found))
-    return 0
+def file_settings(node: str, arguments: Sequence[str]) -> dict[str, Any]:
+    """The settings that the files among a node's `arguments` hold. A later file or `-p` wins.
+
+    Raises:
+        OcularError: As `check_meant_for`.
+    """
+    values: dict[str, Any] = {}
+    paths = []
+    for option, text in itertools.pairwise(arguments):
+        if option == "--params-file":
+            paths.append(Path(text))
+            values |= _values(node, paths[-1])
+        elif option in ("-p", "--param"):
+            target, _, value = text.partition(":=")
+            pattern, _, name = target.rpartition(":")
+            if name in values and applies(pattern or "**", node):
+                values[name] = YAML(typ="base").load(value)
+    check_meant_for(node, paths)
+    return {name: value for name, value in values.items() if not is_ros_parameter(name)}
+
+
+def check_meant_for(node: str, paths: Sequence[Path]) -> None:
+    """Refuse files that are for other nodes alone, as Nav2's is: ours would run on defaults."""
+    nodes = [node, *(_beside(node, name) for name in NODES)]
+    foreign = []
+    for path in paths:
+        for pattern, values in read_sections(path).items():
+            if not any(applies(pattern, each) for each in nodes):
+                foreign.append(pattern)
+            elif not all(map(is_ros_parameter, values)):
+                return
+    if foreign:
+        raise OcularError(
+            f"{', '.join(map(str, paths))} has settings for {', '.join(foreign[:3])}"
+            f"{' and more' * (len(foreign) > 3)}, but none for {node}: give the file that `ocular "
+            "inspect` wrote, or put the settings under '/**:'"
+        )
+
+
+def _values(node: str, path: Path) -> dict[str, Any]:
+    sections, own, shared = read_sections(path), dict[str, Any](), dict[str, Any]()
+    partners = NODES if node == _beside(node, CALIBRATOR) else [CALIBRATOR]
+    for pattern in by_precedence(sections):
+        if applies(pattern, node):
+            own |= sections[pattern]
+        elif any(applies(pattern, _beside(node, name)) for name in partners):
+            shared |= sections[pattern]
+    return {name: value for name, value in shared.items() if name.startswith(SHARED_GROUPS)} | own
+
+
+def _beside(node: str, name: str) -> str:
+    return f"{node.rpartition('/')[0]}/{name}"
 
 
 def check_readable_by_ros(path: Path) -> None:
