@@ -149,7 +149,7 @@ def test_names_stay_text_and_reports_are_self_contained(bags):
     html = Path("model/report.html").read_text()
     assert ("<script>" in html, "<b>" in html, "on &lt;script&gt;" in html) == (False, False, True)
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', html))
-    assert html.index("The regions held") < html.index("<h2>")
+    assert html.index("regions held") < html.index("<h2>")
 
 
 def test_the_verdict_says_when_coverage_is_broken():

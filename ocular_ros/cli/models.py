@@ -5,7 +5,7 @@ import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,9 +24,15 @@ from ocular_ros.saving import REPORTS, check_outputs
 
 if TYPE_CHECKING:
     from ocular_ros.model.transitions import Transitions
+    from ocular_ros.report.assessment import Assessment
     from ocular_ros.settings import Settings
 
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bag folders or storage files.")]
+FAILED_CHECK = 3
+"""The exit status of `--check`; 1 is an error, and 2 a wrong command line."""
+Check = Annotated[
+    bool, typer.Option("--check", help=f"Exit with status {FAILED_CHECK} if the verdict is FAILED.")
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(
@@ -53,6 +59,7 @@ def calibrate(
     ] = True,
     seed: SeedOption = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace a model that is there.")] = False,
+    check: Check = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Calibrate a model from bags, and write its folder and report."""
@@ -60,15 +67,11 @@ def calibrate(
     from ocular_ros.model.extension import Extension
     from ocular_ros.model.fit import Calibration
     from ocular_ros.model.model import BY_POSITION
+    from ocular_ros.model.provenance import Provenance, provenance_of
     from ocular_ros.model.storage import REPORT
-    from ocular_ros.report.evaluation import (
-        CoverageBreakdown,
-        data_needs,
-        evaluation_page,
-        reconstruction_section,
-    )
+    from ocular_ros.report.assessment import Assessment
+    from ocular_ros.report.evaluation import evaluation_page, reconstruction_section
     from ocular_ros.research.methods import check_method, fit_method
-    from ocular_ros.settings import Settings
     from ocular_ros.settings.file import load_settings
 
     check_method(method)
@@ -76,13 +79,16 @@ def calibrate(
         raise OcularError(
             f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`"
         )
-    if not (config or earlier):
+    if config:
+        settings = load_settings(config)
+    elif earlier:
+        settings = Provenance.read(earlier, folder.load(earlier)).settings
+    else:
         raise OcularError("give the settings with --config; `ocular inspect BAG` writes them")
-    settings = load_settings(config) if config else Settings()
     folder.check_destination(out, force)
     base = Extension.of(earlier, settings) if earlier else None
     settings = base.settings if base else settings
-    transitions, dropped = _read(bags, settings, scheduler)
+    transitions, dropped, notes = _read(bags, settings, scheduler)
     names = _names(bags)
     if base:
         transitions, names = base.joined(transitions), [*base.names, *names]
@@ -90,43 +96,40 @@ def calibrate(
         calibration = Calibration(transitions, settings, seed, base and base.nominal)
         model = fit_method(calibration, method)
     held_out = transitions[calibration.split.held_out]
-    breakdown = CoverageBreakdown(evaluation.evaluate(model, held_out), names)
+    found = Assessment(
+        str(out), evaluation.evaluate(model, held_out), names, transitions,
+        is_held_out=True, dropped=dropped, notes=notes,
+    )  # fmt: skip
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
     page = evaluation_page(
         f"ocular calibrate: {method}",
-        breakdown,
-        dropped,
-        "These are the held-out transitions that set the thresholds, so each leaf meets the target "
-        "by construction; for a test, run ocular evaluate on other bags.",
+        found,
         [reconstruction_section(examples, calibration.reconstruct(examples))]
         if calibration.reconstruct
         else [],
     )
-    provenance = {"bags": names, "transitions": len(transitions), "seed": seed}
     save = partial(
         folder.save,
         model,
         force=force,
-        provenance=provenance,
+        provenance={"seed": seed} | provenance_of(transitions, names, settings),
         report=page.html(),
         transitions=transitions if keep else None,
     )
     _save_or_rescue(save, out)
-    print_table(breakdown.table())
-    print(
-        page.verdict,
-        *data_needs(model),
-        f"Model: {out}",
-        f"Report: {out / REPORT}",
-        sep="\n",
-    )
+    _print_findings(found)
+    print(page.verdict, f"Model: {out}", f"Report: {out / REPORT}", sep="\n")
+    raise typer.Exit(FAILED_CHECK * (check and not page.good))
 
 
 def evaluate(
     bags: Bags,
-    model: Annotated[Path, typer.Option(help="The model folder.")],
+    models: Annotated[
+        list[Path], typer.Option("--model", help="The model folder; repeat it to compare several.")
+    ],
     config: Annotated[
-        Path | None, typer.Option(help="The settings of the robot that recorded the bags.")
+        Path | None,
+        typer.Option(help="The settings of these bags, if not those that the model was given."),
     ] = None,
     predictions: Annotated[
         Path | None, typer.Option(help="Write every prediction to this .npz file.")
@@ -135,26 +138,62 @@ def evaluate(
         bool,
         typer.Option("--online", help="Answer as a running node would, tracking each outcome."),
     ] = False,
+    check: Check = False,
+    figures: Annotated[
+        Path | None, typer.Option("--json", help="Write the figures to this file.")
+    ] = None,
     report: ReportOption = DEFAULT_REPORT,
     scheduler: Scheduler = None,
 ) -> None:
-    """Measure the coverage and volume of a model: as stored, or online."""
+    """Test models on bags that they were not calibrated on: as stored, or online."""
     from ocular_ros.model import evaluation, folder
-    from ocular_ros.report.evaluation import CoverageBreakdown, evaluation_page
-    from ocular_ros.settings import Settings
+    from ocular_ros.model.provenance import Provenance, runs_with
+    from ocular_ros.report.assessment import FIGURES, Assessment, figures_file
+    from ocular_ros.report.evaluation import comparison_page, evaluation_page
+    from ocular_ros.report.tables import comparison_table
     from ocular_ros.settings.file import load_settings
 
-    check_outputs((REPORTS, report), (evaluation.PREDICTIONS, predictions))
-    stored = folder.load(model)
-    settings = (load_settings(config) if config else Settings()).bound_to(stored.settings)
-    stored = stored.at(settings.alpha, settings.confidence)
-    transitions, dropped = _read(bags, settings, scheduler)
-    result = evaluation.evaluate(stored, transitions, online and settings.monitor.enabled)
+    if predictions and len(models) > 1:
+        raise OcularError("--predictions holds the answers of one model: give one --model")
+    check_outputs((REPORTS, report), (evaluation.PREDICTIONS, predictions), (FIGURES, figures))
+    given, loaded = config and load_settings(config), [folder.load(path) for path in models]
+    read, names, results = cache(partial(_read, bags, scheduler=scheduler)), _names(bags), []
+    for path, name, model in zip(models, _names(models), loaded, strict=True):
+        origin = Provenance.read(path, model)
+        settings = (given or origin.settings).bound_to(model.settings)
+        model = model.at(settings.alpha, settings.confidence)
+        transitions, dropped, notes = read(settings)
+        if not len(origin.marks) and (namesakes := sorted(set(names) & set(origin.bags))):
+            notes = [*notes, f"The calibration had a bag of the same name: {', '.join(namesakes)}."]
+        result = evaluation.evaluate(model, transitions, online and settings.monitor.enabled)
+        seen = runs_with(origin.marks, transitions)
+        results.append(
+            Assessment(name, result, names, origin.transitions, False, seen, dropped, notes)
+        )
     if predictions:
         result.save_predictions(predictions)
-    breakdown = CoverageBreakdown(result, _names(bags))
-    print_table(breakdown.table())
-    finish(evaluation_page(f"ocular evaluate: {stored.method}", breakdown, dropped), report)
+    if figures:
+        FIGURES.write(figures, figures_file(results))
+    if len(results) > 1:
+        print_table(comparison_table(results).table)
+        page = comparison_page("ocular evaluate", results)
+    else:
+        _print_findings(results[0])
+        page = evaluation_page(f"ocular evaluate: {model.method}", results[0])
+    finish(page, report)
+    raise typer.Exit(FAILED_CHECK * (check and not page.good))
+
+
+def _print_findings(found: "Assessment") -> None:
+    from ocular_ros.report import tables
+
+    for table in (tables.coverage_table, tables.size_table, tables.stop_table, tables.range_table):
+        if (section := table(found)).table:
+            print(f"\n{section.title}")
+            print_table(section.table)
+    if found.gaps:
+        print("\nMissing from the calibration", *found.gaps, sep="\n  - ")
+    print()
 
 
 def _save_or_rescue(save: Callable[[Path], None], out: Path) -> None:
@@ -174,7 +213,8 @@ def _save_or_rescue(save: Callable[[Path], None], out: Path) -> None:
 
 def _read(
     bags: list[Path], settings: "Settings", scheduler: str | None
-) -> tuple["Transitions", Counter[str]]:
+) -> tuple["Transitions", Counter[str], list[str]]:
+    """The transitions, what was dropped by its cause, and sentences for the verdict."""
     from ocular_ros.bags.extract import extract_all
     from ocular_ros.model.transitions import Transitions
 
@@ -183,12 +223,15 @@ def _read(
     dropped = sum((each.dropped for each in extractions), Counter[str]())
     for cause, count in dropped.items():
         print(f"Dropped {count}: {cause}")
+    notes = []
     if foreign := sorted(set[str]().union(*(each.foreign_labels for each in extractions))):
-        print(f"In the masks but not in the settings, so never calibrated: {', '.join(foreign)}")
-    return Transitions.join([each.transitions for each in extractions]), dropped
+        notes.append(
+            f"In the masks but not in the settings, so never calibrated: {', '.join(foreign)}."
+        )
+    return Transitions.join([each.transitions for each in extractions]), dropped, notes
 
 
 def _names(bags: list[Path]) -> list[str]:
-    """Short names that still tell the bags apart."""
+    """Short names that still tell the bags, or models, apart."""
     names = [bag.resolve().name for bag in bags]
     return [f"{name} ({k})" if names.count(name) > 1 else name for k, name in enumerate(names, 1)]

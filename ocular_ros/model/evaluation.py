@@ -2,17 +2,18 @@
 
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.conformal.ranks import mahalanobis2
+from ocular_ros.conformal.ranks import conformal_threshold, mahalanobis2
 from ocular_ros.errors import OcularError
-from ocular_ros.model.model import Model, checked
+from ocular_ros.model.model import PRESET, UNCALIBRATED, Model, checked
 from ocular_ros.model.predictor import Gaussians
+from ocular_ros.model.regions import ROUNDING
 from ocular_ros.model.situations import Situations
 from ocular_ros.model.tracking import Tracking
 from ocular_ros.model.transitions import Transitions
@@ -20,6 +21,8 @@ from ocular_ros.saving import FileKind
 from ocular_ros.status import Status
 
 _SAVED_ARRAYS = ("stamp", "mean", "covariance", "observed", "leaf", "status")
+_MOST_LEFT_OUT = 0.75
+_SMALLEST_FACTOR = 1e-9
 
 
 def _holds_predictions(path: Path) -> bool:
@@ -30,7 +33,7 @@ def _holds_predictions(path: Path) -> bool:
 PREDICTIONS = FileKind("predictions", _holds_predictions)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """A prediction for every transition, fallback answers included."""
 
@@ -39,6 +42,14 @@ class Evaluation:
     gaussians: Gaussians
     threshold: Ints
     """Which tracked widening applies to each, as in `Step`."""
+    latents: Floats
+    """N x L: the ground under each, as the model reads it."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<Evaluation of {len(self.transitions)} transitions: coverage {self.coverage:.1%}, "
+            f"fallback {self.fell_back.mean():.1%}>"
+        )
 
     @cached_property
     def ratio2(self) -> Floats:
@@ -73,7 +84,7 @@ class Evaluation:
         """The volume of each region over the uncalibrated model's."""
         return np.asarray(self.gaussians.scale ** (self.gaussians.mean.shape[1] / 2))
 
-    def save_predictions(self, path: Path) -> None:
+    def save_predictions(self, path: Path | str) -> None:
         """Write `stamp` (s), `mean`, `covariance`, `observed`, `leaf` and `status` as .npz.
 
         Raises:
@@ -88,7 +99,7 @@ class Evaluation:
             leaf=self.gaussians.leaf,
             status=self.gaussians.status,
         )
-        PREDICTIONS.write(path, file.getvalue())
+        PREDICTIONS.write(Path(path), file.getvalue())
 
 
 def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Evaluation:
@@ -103,11 +114,35 @@ def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Ev
     ground = model.describe(data.footprint, data.pose)
     situations = Situations.of(data.twist, data.history, ground, data.status)
     step = predictor.step(situations, data.action.T.copy())
-    stored = Evaluation(model, data, predictor.gaussians(step), step.threshold)
+    stored = Evaluation(model, data, predictor.gaussians(step), step.threshold, ground.latents)
     if not online:
         return stored
     step = step.widened(_tracked_widening(stored))
-    return Evaluation(model, data, predictor.gaussians(step), step.threshold)
+    return replace(stored, gaussians=predictor.gaussians(step))
+
+
+def with_runs_left_out(held_out: Evaluation) -> Evaluation:
+    """The model's own held-out rows, each answered by a threshold that only other runs have set.
+
+    Where the other runs hold little of a leaf, as when there is one run, each third of the run's
+    share is left out in its place.
+    """
+    model, gaussians, runs = held_out.model, held_out.gaussians, held_out.transitions.run
+    if model.method in (UNCALIBRATED, PRESET):
+        return held_out
+    levels, factor = (model.settings.alpha, model.settings.confidence), np.ones(len(runs))
+    for number, leaf in enumerate(model.leaves):
+        members = np.flatnonzero(gaussians.leaf == number)
+        members = members[np.argsort(held_out.ratio2[members])]
+        for run in np.unique(runs[members]):
+            own = np.sort(members[runs[members] == run])
+            is_most = len(own) > _MOST_LEFT_OUT * len(members)
+            for part in np.array_split(own, 3 if is_most else 1):
+                if len(others := held_out.ratio2[members[~np.isin(members, part)]]):
+                    threshold = conformal_threshold(others, *levels, leaf.design_effect)
+                    factor[part] = max(min(threshold, others[-1]), _SMALLEST_FACTOR) * ROUNDING
+    covariance, scale = gaussians.covariance * factor[:, None, None], gaussians.scale * factor
+    return replace(held_out, gaussians=gaussians._replace(covariance=covariance, scale=scale))
 
 
 def _tracked_widening(stored: Evaluation) -> Floats:

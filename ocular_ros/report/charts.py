@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from scipy.ndimage import laplace
 
 from ocular_ros.arrays import Array, ClassCodes, Floats
+from ocular_ros.report.coverage import Interval
 from ocular_ros.report.page import Picture
 from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
 
@@ -25,14 +26,6 @@ _DEPTH_STEP = 0.15
 PICTURE_SOFTWARE = "ocular_ros"
 _PALETTE = matplotlib.colormaps["tab10"]((np.arange(256) - 1) % 10, bytes=True)[:, :3]
 _PALETTE[UNKNOWN], _PALETTE[FOREIGN] = (225, 225, 225), (0, 0, 0)
-
-
-class Interval(NamedTuple):
-    """A share and the limits within which it is known."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Setting(NamedTuple):
@@ -79,6 +72,19 @@ def alpha_chart(targets: Floats, curves: Mapping[str, Sequence[float]]) -> Pictu
         axes.plot(100 * targets, 100 * np.array(curve), "o-", color=colour, label=name)
     axes.set(xlabel="1 − α (%)", ylabel="coverage (%)")
     axes.legend(frameon=False)
+    return picture_of(figure)
+
+
+def stopping_chart(terrains: Mapping[str, Mapping[float, float | None]]) -> Picture:
+    """For each terrain, the stopping distance (m) against the speed (m/s)."""
+    figure = new_figure(7, 3.5)
+    axes = figure.subplots()
+    lines = [
+        axes.plot(list(stops), np.array(list(stops.values()), dtype=float), "o-")[0]
+        for stops in terrains.values()
+    ]
+    axes.set(xlabel="speed (m/s)", ylabel="stopping distance (m)", xlim=(0, None), ylim=(0, None))
+    figure.legend(lines, [name[:24] for name in terrains], loc="outside right upper", frameon=False)
     return picture_of(figure)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ocular_ros.report.charts import Interval, Setting, coverage_chart, safety_chart
+from ocular_ros.report.charts import Setting, coverage_chart, safety_chart
+from ocular_ros.report.coverage import Interval
 from ocular_ros.report.page import Page, Picture, Section
 
 Row = Mapping[str, Any]

@@ -1,0 +1,128 @@
+"""All that `calibrate` and `evaluate` find about one model, for the terminal, a page or JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ocular_ros import __version__
+from ocular_ros.model.evaluation import Evaluation, with_runs_left_out
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.report import sizes
+from ocular_ros.report.coverage import Coverage
+from ocular_ros.report.gaps import gaps_in
+from ocular_ros.report.terrains import rows_by_terrain, terrain_names
+from ocular_ros.saving import FileKind
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A model's answers to some bags. Each finding is worked out when it is first asked for."""
+
+    name: str
+    evaluation: Evaluation
+    bags: Sequence[str]
+    """The name of each run."""
+    calibration: Transitions | None = None
+    """What the model was fitted on, if that is known."""
+    is_held_out: bool = False
+    """Whether the transitions are those that set the model's thresholds."""
+    seen: Sequence[int] = ()
+    """The runs that were in the calibration, of transitions that are meant to be new."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Held-out rows meet their own thresholds by construction, so they get the other bags'."""
+        tested = with_runs_left_out(self.evaluation) if self.is_held_out else self.evaluation
+        return Coverage(tested, self.bags, ~np.isin(tested.transitions.run, self.seen))
+
+    @cached_property
+    def failures(self) -> list[str]:
+        """Why the model does not pass; empty if it does."""
+        return self.coverage.failures()
+
+    @property
+    def verdict(self) -> str:
+        """A few sentences."""
+        every, part = self.coverage.groups["all"], "bag" if len(self.bags) > 1 else "third"
+        lead = f"With each {part} left out of the thresholds in turn, the" * self.is_held_out
+        seen = [self.bags[run] for run in self.seen]
+        return " ".join(
+            [
+                "FAILED." if self.failures else "Passed.",
+                f"{lead or 'The'} regions held {every.coverage.value:.1%} of {every.transitions} "
+                f"outcomes; the target is {100 * self.coverage.target:g}%.",
+                *(self.failures or ["No terrain or bag is clearly below it."]),
+                *[f"In the calibration, so not judged: {', '.join(seen)}."] * bool(seen),
+                *self.notes,
+            ]
+        )
+
+    @cached_property
+    def sizes(self) -> dict[str, sizes.Sizes]:
+        """By terrain."""
+        evaluation, tubes = self.evaluation, sizes.recorded_tubes(self.evaluation)
+        names = terrain_names(evaluation.model)
+        terrains = rows_by_terrain(evaluation.model, evaluation.transitions)
+        return {
+            names[code]: sizes.sizes_of(evaluation, rows, tubes) for code, rows in terrains.items()
+        }
+
+    @cached_property
+    def stops(self) -> dict[str, dict[float, float | None]]:
+        """See `sizes.stops`."""
+        return sizes.stops(self.evaluation.model)
+
+    @cached_property
+    def gaps(self) -> list[str]:
+        """What the calibration lacks."""
+        return gaps_in(self.evaluation.model, self.calibration)
+
+    def figures(self) -> dict[str, Any]:
+        """For JSON: shares run from 0 to 1, and other names end in their unit."""
+        model = self.evaluation.model
+        groups = {
+            name: group._asdict() | {"coverage": group.coverage[0], "interval": group.coverage[1:]}
+            for name, group in self.coverage.groups.items()
+        }
+        return {
+            "model": self.name,
+            "method": model.method,
+            "passed": not self.failures,
+            "verdict": self.verdict,
+            "alpha": model.settings.alpha,
+            **groups.pop("all"),
+            "groups": groups,
+            "bags_in_calibration": [self.bags[run] for run in self.seen],
+            "sizes": {name: each._asdict() for name, each in self.sizes.items()},
+            "stops": {
+                name: {"speed_m_s": list(each), "distance_m": list(each.values())}
+                for name, each in self.stops.items()
+            },
+            "range": {n: each._asdict() for n, each in sizes.calibrated_ranges(model).items()},
+            "missing": self.gaps,
+        }
+
+
+def figures_file(models: Sequence[Assessment]) -> bytes:
+    """The JSON of `evaluate --json`."""
+    document = {
+        "ocular_ros": __version__,
+        "passed": not any(found.failures for found in models),
+        "models": [found.figures() for found in models],
+    }
+    return f"{json.dumps(document, indent=1)}\n".encode()
+
+
+def _holds_figures(path: Path) -> bool:
+    return bool({"ocular_ros", "passed", "models"} <= json.loads(path.read_bytes()).keys())
+
+
+FIGURES = FileKind("files of figures", _holds_figures)

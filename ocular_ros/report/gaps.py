@@ -1,0 +1,106 @@
+"""What a calibration lacks, as sentences that say what to record."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from ocular_ros.arrays import Bools, Floats
+from ocular_ros.conformal.ranks import conformal_rank
+from ocular_ros.model.model import Model
+from ocular_ros.model.split import BLOCK_SECONDS
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.motion.history import SLOPE
+from ocular_ros.planning.commands import moves
+from ocular_ros.report.terrains import (
+    driven_terrains,
+    leaf_terrain_name,
+    rows_by_terrain,
+    terrain_names,
+)
+
+_WASTEFUL_MARGIN = 0.25
+"""A leaf wants more data if its threshold spends this share of alpha on being confident."""
+_FEWEST_SECONDS, _FEWEST_STOPS = 2.0, 3
+_MOVING, _TURNING, _LEVEL = 0.1, 0.1, 0.01
+"""m/s, rad/s and the sine of a slope: a little over the noise of odometry."""
+_STILL, _SHARP = 0.02, 0.35
+"""Changes of command in one step, as shares of the largest command."""
+_WAVERING_SHARE = 0.3
+"""Of the steps. Noise turns a command back at two in three, and a driver at few."""
+_ONE_STYLE = 0.85
+
+
+def gaps_in(model: Model, data: Transitions | None) -> list[str]:
+    """Those that the model shows, and those in the `data` that it was calibrated on, if known."""
+    found = []
+    if data is not None:
+        found += [*_missing_manoeuvres(model, data), *_one_style(data, model.dynamics.dt)]
+    return [*found, *_thin_terrains(model)]
+
+
+def _missing_manoeuvres(model: Model, data: Transitions) -> Iterator[str]:
+    dynamics, names = model.dynamics, driven_terrains(model)
+    terrains = {names[c]: rows for c, rows in rows_by_terrain(model, data).items() if c in names}
+    fewest, forward, turn = _FEWEST_SECONDS / dynamics.dt, data.twist[:, 0], data.twist[:, 2]
+    wanted = {}
+    if moves(dynamics).any():
+        wanted["hard braking from speed"] = (_hard_stops(model, data), _FEWEST_STOPS)
+        if not dynamics.headingless:
+            wanted["reversing"] = (forward < -_MOVING, round(fewest))
+    if {"angular.z", "steering_angle"} & set(dynamics.action):
+        wanted["turning left"] = (turn > _TURNING, round(fewest))
+        wanted["turning right"] = (turn < -_TURNING, round(fewest))
+    for manoeuvre, (done, least) in wanted.items():
+        if lacking := [name for name, rows in terrains.items() if (done & rows).sum() < least]:
+            where = f" on {', '.join(lacking)}" * (len(lacking) < len(terrains))
+            yield f"Little or no {manoeuvre}{where}."
+    if data.history.size and np.hypot(*data.history.T[SLOPE : SLOPE + 2]).max() < _LEVEL:
+        yield "No slopes: all of it is on level ground."
+
+
+def _hard_stops(model: Model, data: Transitions) -> Bools:
+    """The first row of each time that the robot, at over half its usual top speed, must stop."""
+    speed, action = np.hypot(*data.twist[:, :2].T), data.action[:, moves(model.dynamics)]
+    if model.dynamics.command == "accel":
+        against = -(action * data.twist[:, : action.shape[1]]).sum(axis=1)
+        braking = against > np.abs(action).max() / 2 * speed
+    else:
+        braking = np.linalg.norm(action, axis=1) < speed / 4
+    braking &= speed > max(np.quantile(speed, 0.95) / 2, _MOVING)
+    return np.asarray(np.diff(braking.astype(int), prepend=0) > 0)
+
+
+def _one_style(data: Transitions, dt: float) -> Iterator[str]:
+    changes = np.diff(data.action, axis=0) / (np.abs(data.action).max(axis=0) + 1e-9)
+    changes[np.abs(changes) < _STILL] = 0
+    blocks = np.array_split(changes, max(round(len(changes) * dt / BLOCK_SECONDS), 1))
+    styles = Counter(_style(block) for block in blocks if len(block) > 1 and block.any())
+    for style, count in styles.most_common(1):
+        if count >= _ONE_STYLE * styles.total():
+            yield f"One style of driving: {style}. Add the driver that will be used, if it differs."
+
+
+def _style(changes: Floats) -> str:
+    if (changes[1:] * changes[:-1] < 0).any(axis=1).mean() > _WAVERING_SHARE:
+        return "commands that waver, as a sampling planner's do"
+    if np.abs(changes).max() > _SHARP:
+        return "commands that are held and then jump"
+    return "commands that change smoothly"
+
+
+def _thin_terrains(model: Model) -> Iterator[str]:
+    settings = model.settings
+    for code, name in terrain_names(model).items():
+        if not model.known_ground.driven[code] and name not in settings.classes.obstacles:
+            yield f"Too little driving on {name}: there the model gives the fallback."
+    if model.known_motion and not model.network:
+        yield "The model keeps its affine leaves, since no network did better on this much driving."
+    thin: Counter[int] = Counter()
+    for leaf in model.leaves:
+        count = len(leaf.scores2)
+        rank = conformal_rank(count, settings.alpha, settings.confidence, leaf.design_effect)
+        spent = 1 - (rank or count) / (count + 1)
+        thin[leaf.terrain] += spent < (1 - _WASTEFUL_MARGIN) * settings.alpha
+    if names := [leaf_terrain_name(model, code) for code in +thin]:
+        yield f"More driving would tighten the regions on {', '.join(names)}."

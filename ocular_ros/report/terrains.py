@@ -1,0 +1,35 @@
+"""What reports call a model's terrains, whatever their source."""
+
+import numpy as np
+
+from ocular_ros.arrays import Bools
+from ocular_ros.model.model import Model
+from ocular_ros.model.regions import EDGE
+from ocular_ros.model.transitions import Transitions
+
+ANY_GROUND = "any ground"
+
+
+def terrain_names(model: Model) -> dict[int, str]:
+    """By code. Without a camera all ground is one terrain."""
+    if not model.settings.terrain.has_camera:
+        return {0: ANY_GROUND}
+    return dict(enumerate(model.settings.classes.names, 1))
+
+
+def leaf_terrain_name(model: Model, code: int) -> str:
+    """The name of a `Leaf.terrain`."""
+    return ({0: ANY_GROUND, EDGE: "edges between terrains"} | terrain_names(model))[code]
+
+
+def rows_by_terrain(model: Model, data: Transitions) -> dict[int, Bools]:
+    """For the code of each terrain that `data` met, the rows with it under the robot."""
+    terrain = data.terrain if model.settings.terrain.has_camera else np.zeros(len(data), int)
+    return {code: rows for code in terrain_names(model) if (rows := terrain == code).any()}
+
+
+def driven_terrains(model: Model) -> dict[int, str]:
+    """Those of `terrain_names` on which the model gives calibrated answers."""
+    return {
+        code: name for code, name in terrain_names(model).items() if model.known_ground.driven[code]
+    }
