@@ -4,7 +4,7 @@ Stamps are integer nanoseconds, since a float64 of epoch seconds cannot hold the
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ocular_ros.arrays import Array
@@ -12,6 +12,19 @@ from ocular_ros.arrays import Array
 SECOND = 1_000_000_000
 LARGEST_VALUE = 1e9
 """No pose, speed or command is larger; anything that is would overflow a covariance."""
+
+
+def blend(start: Sequence[float], end: Sequence[float], share: float) -> tuple[float, ...]:
+    """The values a `share` of the way from `start` to `end`."""
+    return tuple([a + share * (b - a) for a, b in zip(start, end, strict=True)])
+
+
+def blend_rotations(
+    start: Sequence[float], end: Sequence[float], share: float
+) -> tuple[float, ...]:
+    """Likewise for quaternions. q and -q are the same rotation, so it heads for the nearer."""
+    alike = sum(a * b for a, b in zip(start, end, strict=True)) >= 0
+    return blend(start, end if alike else [-part for part in end], share)
 
 
 class Odometry(NamedTuple):
@@ -31,6 +44,13 @@ class Odometry(NamedTuple):
         x, y, z, w = self.orientation
         yaw = math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
         return self.position[0], self.position[1], yaw
+
+    @property
+    def up(self) -> tuple[float, float, float]:
+        """The base's z axis in `odom`."""
+        x, y, z, w = self.orientation
+        scale = 2 / (x * x + y * y + z * z + w * w)
+        return scale * (x * z + y * w), scale * (y * z - x * w), 1 - scale * (x * x + y * y)
 
     @property
     def is_finite(self) -> bool:

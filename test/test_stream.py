@@ -80,7 +80,9 @@ def test_images_go_stale_after_a_second():
     rig = Rig()
     rig.drive(0)
     rig.look()
-    rig.drive(*range(100, 1300, 100))
+    for now in range(100, 1300, 100):
+        rig.drive(now)
+        rig.command()
     assert {tick.start.stamp > SECOND: tick.status for tick in rig.ticks} == {
         False: 0,
         True: Status.STALE_IMAGES,

@@ -40,7 +40,10 @@ def read_bag(
     """Run an open bag through the stream, with whatever inputs it has."""
     recorder = Recorder(settings)
     feed = Feed(Stream(settings, on_transition=recorder.add))
-    topics, problems = find_topics(bag, settings, feed.inputs)
+    optional, _ = find_topics(bag, settings, feed.optional)
+    needed = [name for name in feed.inputs if name != "tf_static" or "tf" not in optional]
+    topics, problems = find_topics(bag, settings, needed)
+    topics = find_topics(bag, settings, ["tf_static"] * ("tf" in optional))[0] | optional | topics
     input_of = {topic: name for name, topic in topics.items()}
     total = sum(bag.topics[topic].messages for topic in input_of)
     for count, message in enumerate(bag.messages(input_of), 1):
@@ -52,7 +55,7 @@ def read_bag(
     if not problems and settings.terrain.has_camera and not stream.mapper.frames:
         problems.append(
             feed.mount_problem()
-            or stream.clock_problem()
+            or stream.pairer.clock_problem()
             or "no mask could be paired with a depth image, its labels and odometry"
         )
     foreign = stream.mapper.classes.foreign_labels

@@ -15,6 +15,7 @@ _NAME_HINTS = {
     "semantic_segmentation": "seg|semantic|mask|label",
     "semantic_labels": "label",
     "tf_static": "static",
+    "tf": "/tf$",
 }
 _OTHER_WAY = {
     "tf_static": " or set camera.xyz and camera.rpy",

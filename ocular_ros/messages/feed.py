@@ -5,14 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from ocular_ros.errors import OcularError
+from ocular_ros.messages.base_odometry import BaseOdometry
 from ocular_ros.messages.camera import intrinsics_from, labels_from
 from ocular_ros.messages.cdr import INPUT_TYPES, POINT_CLOUD, decode
 from ocular_ros.messages.clouds import depth_from_cloud
 from ocular_ros.messages.images import depth_from, mask_from
-from ocular_ros.messages.motion import action_from, frames_of, odometry_from
-from ocular_ros.messages.transforms import Transforms
+from ocular_ros.messages.motion import action_from
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
+from ocular_ros.stream.mapper import MovingMount
+
+_STAMP_END = 12
+"""Bytes of a serialised message that begins with a Header."""
 
 
 def needed_inputs(settings: Settings, command_input: str) -> list[str]:
@@ -25,17 +29,31 @@ def needed_inputs(settings: Settings, command_input: str) -> list[str]:
     return needed if settings.camera.xyz else ["tf_static", *needed]
 
 
+def optional_inputs(settings: Settings) -> list[str]:
+    """The inputs that are used if they are there."""
+    return ["tf_static", "tf"]
+
+
 class Feed:
     """A message that cannot be used is recorded as a fault of its input, and never raises."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self.inputs = needed_inputs(stream.settings, stream.dynamics.command_input)
+        self.optional = [
+            name for name in optional_inputs(stream.settings) if name not in self.inputs
+        ]
         self.received: Counter[str] = Counter()
         self.frame_ids = {"odom": "odom", "base": "base_link"}
         """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
         self._camera = stream.settings.camera
-        self._transforms = Transforms()
+        self.base = BaseOdometry(stream.settings.odometry)
+        self._transforms = self.base.transforms
+        self.joints: list[str] = []
+        """The frames between the base and the camera that come on /tf."""
+        self._revision = 0
+        self._camera_info: bytes | None = None
+        """The last sound one, after its stamp: it seldom changes."""
         self._mask_is_aligned = True
         self._handlers: dict[str, Callable[[Any], None]] = {
             "odom": self._on_odometry,
@@ -44,16 +62,29 @@ class Feed:
             "semantic_labels": lambda message: stream.add_labels(labels_from(message)),
             "camera_info": self._on_camera_info,
             "tf_static": self._on_transforms,
+            "tf": lambda message: self._on_transforms(message, moving=True),
             stream.dynamics.command_input: lambda message: stream.add_command(
                 action_from(message, stream.dynamics)
             ),
         }
 
+    def wants(self, name: str) -> bool:
+        """Whether messages of this input are of use now. /tf is busy, and seldom is."""
+        if name == "tf" and name in self.optional:
+            return bool(self.joints or self.base.wants_tf or self.mount_problem())
+        return name in self.inputs or name in self.optional
+
     def push(self, name: str, typename: str, raw: bytes | memoryview) -> None:
         """Take in one serialised message of the input `name`."""
         if typename not in INPUT_TYPES[name]:  # A bag's topic may hold others; a node hears none.
             return
+        if name == "tf" and not self.wants(name):
+            return
         self.received[name] += 1
+        if name == "camera_info":
+            if raw[_STAMP_END:] == self._camera_info:
+                return
+            self._camera_info = bytes(raw[_STAMP_END:])
         check = f"{name} message"
         try:
             self._handlers[name](decode(raw, typename))
@@ -61,8 +92,9 @@ class Feed:
             if name == "odom":  # Or commands would go on being predicted from an old reading.
                 self.stream.odometry = None
             self.stream.dropped[f"unusable {check}"] += 1
-            self.stream.faults.report(check, f"{name}: {error}", certain=True)
-            self._camera_info = b""  # Or the next sound one would be skipped, and clear nothing.
+            self._camera_info = None
+            if name not in self.optional:
+                self.stream.faults.report(check, f"{name}: {error}", certain=True)
             return
         self.stream.faults.report(check, None, certain=True)
 
@@ -70,17 +102,24 @@ class Feed:
         """Why the mount is unknown although depth images have named their frame."""
         if self.stream.mapper.mount is not None or "depth" not in self.frame_ids:
             return None
+        if self.joints:
+            return (
+                f"/tf has no transform to {' or '.join(map(repr, self.joints))} at the depth's "
+                "header.stamp: publish the camera's joints without a break, on the camera's clock"
+            )
         return (
-            "/tf_static holds no transform from Odometry.child_frame_id "
-            f"{self.frame_ids['base']!r} "
+            f"/tf_static and /tf hold no transform from the base frame {self.frame_ids['base']!r} "
             f"to the depth's header.frame_id {self.frame_ids['depth']!r}: publish it, or set "
             "camera.xyz and camera.rpy"
         )
 
     def _on_odometry(self, message: Any) -> None:
-        reading = odometry_from(message)
-        self.frame_ids["odom"], base = frames_of(message)
+        reading = self.base.read(message)
+        self.frame_ids["odom"], base = self.base.frames
         self._note_frame("base", base)
+        if self.base.revision != self._revision:
+            self._revision = self.base.revision
+            self.stream.change_frame()
         self.stream.add_odometry(reading)
 
     def _on_depth(self, message: Any) -> None:
@@ -101,9 +140,13 @@ class Feed:
     def _on_camera_info(self, message: Any) -> None:
         self.stream.mapper.set_intrinsics(intrinsics_from(message, self._camera.rectified))
 
-    def _on_transforms(self, message: Any) -> None:
-        self._transforms.add(message)
-        self._relate_frames()
+    def _on_transforms(self, message: Any, moving: bool = False) -> None:
+        is_news = True
+        try:
+            is_news = self.base.add_transforms(message, moving)
+        finally:
+            if is_news:
+                self._relate_frames()
 
     def _note_frame(self, role: str, frame_id: str) -> None:
         if self.frame_ids.get(role) != frame_id:
@@ -115,8 +158,18 @@ class Feed:
         if "depth" not in frames:
             return
         if not self._camera.xyz:
-            self.stream.mapper.set_mount(self._transforms.between(frames["base"], frames["depth"]))
+            self._find_mount(frames["base"], frames["depth"])
         if "mask" in frames and not self._camera.aligned:
             self._mask_is_aligned = self._transforms.same_viewpoint(frames["depth"], frames["mask"])
             if not self._mask_is_aligned:
                 self.stream.pairer.masks.clear()
+
+    def _find_mount(self, base: str, camera: str) -> None:
+        transforms, mapper = self._transforms, self.stream.mapper
+        self.joints = list(transforms.joints(base, camera))
+        mapper.set_mount(transforms.between(base, camera))
+        if self.joints:
+            mapper.moving_mount = MovingMount(
+                lambda stamp: transforms.between(base, camera, stamp),
+                lambda: min(transforms.joints(base, camera).values(), default=0),
+            )

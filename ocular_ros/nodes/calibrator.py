@@ -12,13 +12,14 @@ from ocular_ros.learning.guess import Guess
 from ocular_ros.learning.keeper import Keeper
 from ocular_ros.learning.start import start_from
 from ocular_ros.messages import cdr
-from ocular_ros.messages.feed import Feed, needed_inputs
+from ocular_ros.messages.feed import Feed, needed_inputs, optional_inputs
 from ocular_ros.messages.interface import CALIBRATOR_REQUESTS
 from ocular_ros.model.model import PRESET, Model
 from ocular_ros.nodes.calibration_drive import DriveService
 from ocular_ros.nodes.diagnostics import ERROR, WARN, Diagnostics, Report, describe
 from ocular_ros.nodes.health import Health
 from ocular_ros.nodes.learning import Learning
+from ocular_ros.nodes.level_frame import LevelFrame
 from ocular_ros.nodes.lifecycle import refuse_invalid_transitions
 from ocular_ros.nodes.outputs import Outputs
 from ocular_ros.nodes.parameters import Parameters
@@ -46,6 +47,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         self._failure, self._has_ticked = "", False
         self._newest_odometry: tuple[Odometry | None, float] = (None, 0.0)
         self._diagnostics, self._learning = Diagnostics(self), Learning(self)
+        self._level_frame = LevelFrame(self)
         self._drive = DriveService(
             self, self._learning, lambda: self._calibrator if self._inputs else None
         )
@@ -144,7 +146,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
             self._learn()
 
     def _push(self, message: Received) -> None:
-        if message.name in self._feed.inputs:
+        if self._feed.wants(message.name):
             self._feed.push(*message)
         if self._is_guessing:
             self._guess.add(*message, time.monotonic_ns())
@@ -165,7 +167,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
                 self._learning.begin(None)
                 self._run(self._new_calibrator(revision.model, settings))
                 for message in (*self._transforms, *self._sent_once.values()):
-                    if message.name in self._feed.inputs:
+                    if self._feed.wants(message.name):
                         self._feed.push(*message)
             else:
                 calibrator.use_classes(revision.model, settings)
@@ -182,6 +184,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
 
     def _report(self) -> None:
         if self._inputs:
+            self._level_frame.update(self._feed.base, self._sources["tf_static"].topic)
             reports = self._health.reports() | {"outputs": self._outputs.report()}
             reports |= self._learning.report() | self._drive.report()
         else:
@@ -204,6 +207,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         self._is_guessing = Guess.is_needed(given)
         self._transforms: deque[Received] = deque(maxlen=_MOST_SENT_ONCE)
         self._sent_once: dict[str, Received] = {}
+        needed = needed_inputs(bound, calibrator.model.dynamics.command_input)
         self._sources = {
             name: Input(
                 getattr(bound.topics, name),
@@ -211,10 +215,9 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
                 _QUEUE_DEPTHS.get(name, _USUAL_QUEUE_DEPTH),
                 takes_latched=name in cdr.MAY_BE_SENT_ONCE,
             )
-            for name in Guess.inputs(
-                given, needed_inputs(bound, calibrator.model.dynamics.command_input)
-            )
+            for name in (*optional_inputs(bound), *Guess.inputs(given, needed))
         }
+        self._sources["tf"].is_wanted = lambda: self._feed.wants("tf")
         self._sources |= {
             name: Input(name, (each.typename,)) for name, each in CALIBRATOR_REQUESTS.items()
         }

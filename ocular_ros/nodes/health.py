@@ -36,6 +36,8 @@ class Health:
         silent = []
         for name in feed.inputs:
             source = self._sources[name]
+            if name == "tf_static" and stream.mapper.mount is not None:
+                continue
             if now - source.received_at > _SILENT_SECONDS and not (
                 name in MAY_BE_SENT_ONCE and feed.received[name]
             ):
@@ -48,7 +50,7 @@ class Health:
             and stream.status_at(stream.odometry.stamp) == Status.STALE_IMAGES
             and not silent
         ):
-            problems.append(stream.clock_problem())
+            problems.append(stream.pairer.clock_problem())
         faults = [problem for problem in problems if problem]
         new = feed.received - self._received
         values = {

@@ -43,6 +43,8 @@ class Input:
     takes_latched: bool = False
     is_urgent: bool = False
     """Deliver its messages at once, unless a backlog may be waiting."""
+    is_wanted: Callable[[], bool] = lambda: True
+    """While this is false there is no subscription."""
     received: int = 0
     received_at: float = field(default_factory=time.monotonic)
     """Steady time (s) of the last message, or of subscribing."""
@@ -109,7 +111,9 @@ class Subscriptions:
         now = time.monotonic()
         for name, each in self.inputs.items():
             is_quiet = not each.received or now - each.received_at > _REMATCH_SECONDS
-            if is_quiet or now - self._matched_at[name] > _REMATCH_SECONDS:
+            if not each.is_wanted():
+                self._subscribe(name, set())
+            elif is_quiet or now - self._matched_at[name] > _REMATCH_SECONDS:
                 self._matched_at[name], before = now, each.publishers
                 matches, each.publishers, each.problem = match_publishers(
                     self._node, each.topic, each.typenames, each.takes_latched

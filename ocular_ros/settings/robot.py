@@ -1,11 +1,11 @@
 """Settings that describe the robot and its world. An empty list means "not given"."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from ocular_ros.settings.group import Group
+from ocular_ros.settings.group import Group, rows_joined
 
 MAX_MAP_CELLS = 2048
 SHORTEST_CAR, LONGEST_CAR = 0.01, 50.0
@@ -57,6 +57,12 @@ class DynamicsSettings(Group):
         description="ONNX file whose mean replaces the preset's. Calibration copies it into the "
         "model folder.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _matrices(cls, given: Any) -> Any:
+        shapes = {"A": ("state", "state"), "B": ("state", "action"), "Q": ("state", "state")}
+        return rows_joined(given, shapes)
 
 
 class TerrainSettings(Group):

@@ -3,7 +3,6 @@
 Each reports to `Faults` only when its evidence can tell a fault from sound data.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,21 +15,21 @@ from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
 from ocular_ros.terrain.map import GROUND_BAND
 
 _POINTS_CHECKED = 400
-_STEEPEST_GROUND = math.radians(6)
-_LEVEL = math.radians(1)
-_DEEPEST_GROUND = -0.6
 _STILL = 0.02
 
 
 def check_frame(
     faults: Faults, depths: Floats, codes: ClassCodes, sampler: PixelSampler, blocked: Bools
-) -> None:
-    """Check the depth's unit, the mask's classes and the mount on one frame's samples."""
+) -> Floats | None:
+    """Check the depth's unit and the mask's classes on one frame's samples.
+
+    Returns the nearest ground, if it shows enough: N x 3, from the camera, in the base's axes.
+    """
     every = slice(None, None, max(len(depths) // _POINTS_CHECKED, 1))
     depths, codes, rays = depths[every], codes[every], sampler.rays[:, every]
     valid = (depths > 0) & (depths < LARGEST_VALUE) & (np.abs(rays).max(axis=0) < LARGEST_VALUE)
     if np.count_nonzero(valid) < 30:
-        return
+        return None
     ordered = np.sort(depths[valid])
     near, far = ordered[len(ordered) // 20], ordered[-len(ordered) // 4]
     if near > 100 or far < 0.05:
@@ -39,7 +38,7 @@ def check_frame(
             f"the depth's Image.data reads as {near:.3g} to {far:.3g} m, so its unit is wrong: "
             "set camera.depth_scale (0.001 for float depth in millimetres)",
         )
-        return
+        return None
     faults.report("depth unit", None)
     known = valid & (codes != UNKNOWN) & (codes != FOREIGN)
     low = valid & (sampler.origin[2] + np.where(valid, depths, 0) * rays[2] < GROUND_BAND)
@@ -54,40 +53,7 @@ def check_frame(
     ground = np.flatnonzero(known & ~blocked[codes])
     # Walls that were not listed as obstacles stand behind the ground, so take the nearest points.
     ground = ground[np.argsort(depths[ground])[: len(ground) // 3]]
-    if len(ground) >= 20:
-        _check_mount(faults, (rays[:, ground] * depths[ground].astype(float)).T, sampler)
-
-
-def _check_mount(faults: Faults, points: Floats, sampler: PixelSampler) -> None:
-    """`points` (N x 3) of the ground are relative to the camera, in the base frame's axes."""
-    if (plane := _plane_through(points + sampler.origin)) is None:
-        return
-    (tilt, height), problem = plane, None
-    if tilt > _STEEPEST_GROUND or not _DEEPEST_GROUND < height < GROUND_BAND:
-        problem = (
-            "the camera mount does not put the ground flat under the robot: it is tilted by "
-            f"{math.degrees(tilt):.0f} degrees and lies at z = {height:.2f} m in the base frame. "
-            "Correct camera.xyz and camera.rpy (radians; positive pitch looks down), or the "
-            "transform to the depth's header.frame_id, which must be an optical frame"
-        )
-    if tilt > _LEVEL and abs(sampler.pixel_aspect - 1) > 0.02:
-        down = sampler.down
-        squared = points + (sampler.pixel_aspect - 1) * np.outer(points @ down, down)
-        if (other := _plane_through(squared)) and other[0] < _LEVEL / 4:
-            problem = (
-                "the ground is flat only if fy in CameraInfo.k is taken to equal fx, as with Isaac "
-                "Sim 5.0: set camera.square_pixels"
-            )
-    faults.report("mount", problem)
-
-
-def _plane_through(points: Floats) -> tuple[float, float] | None:
-    """The tilt (rad) and mean height of points that lie in one plane."""
-    centre = points.mean(axis=0)
-    spread, axes = np.linalg.eigh((points - centre).T @ (points - centre))
-    if spread[0] > 0.05 * spread[1]:
-        return None
-    return math.acos(min(abs(axes[2, 0]), 1.0)), float(centre[2])
+    return (rays[:, ground] * depths[ground].astype(float)).T if len(ground) >= 20 else None
 
 
 def check_twist_frame(faults: Faults, readings: Sequence[Odometry]) -> None:

@@ -40,6 +40,8 @@ class Faults:
             self._failed[check] += 1
         else:
             self._passed[check] += 1
+            if check not in self._message:
+                return
         contrary = bool(problem) != (check in self.active)
         self._contrary_run[check] = self._contrary_run[check] + 1 if contrary else 0
         if contrary and not certain and self._contrary_run[check] < _RUN_TO_FLIP:

@@ -1,15 +1,20 @@
 """Pairs each mask with the depth image and label table of the same moment."""
 
 import math
-from collections import deque
+import statistics
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import SECOND, DepthImage, LabelTable, MaskImage
+from ocular_ros.settings import CameraSettings
 
-STALE_AFTER = SECOND
-_MOST_WAITING = 32
+_MOST_EARLY, _MOST_LATE = SECOND, 2 * SECOND
+"""How far a mask's stamp may be from the odometry's."""
+_USUAL_PATIENCE, _MOST_PATIENCE = SECOND, SECOND * 5 // 2
+_MOST_WAITING, _MOST_BUFFERED, _MOST_BYTES = 32, 512, 128 << 20
+_REPEATS_OF_A_STANDSTILL = 3
 _TABLE_WAIT = SECOND // 4
 _SAME_MOMENT = SECOND // 1000
 
@@ -22,20 +27,77 @@ class Frame(NamedTuple):
     table: LabelTable | None
 
 
+class Freshness:
+    """Whether the map is up to date. Masks that are always slow or late are given longer."""
+
+    def __init__(self) -> None:
+        self._newest: int | None = None
+        self._ages: deque[int] = deque(maxlen=5)
+        """How old each of the last frames was when the next one was mapped."""
+        self._patience = _USUAL_PATIENCE
+
+    def add(self, stamp: int, now: int) -> None:
+        """Note that the frame of `stamp` has been mapped."""
+        self._ages.append(now - (stamp if self._newest is None else self._newest))
+        wanted = statistics.median_low(self._ages) + _USUAL_PATIENCE // 2
+        self._newest, self._patience = stamp, min(max(wanted, _USUAL_PATIENCE), _MOST_PATIENCE)
+
+    def is_stale(self, now: int) -> bool:
+        """Whether the next frame is overdue."""
+        return self._newest is None or now - self._newest > self._patience
+
+
 class FramePairer:
     """Buffers images until their partners and the odometry of their stamp have arrived."""
 
-    def __init__(self, tolerance: float, needs_table: bool) -> None:
-        self._tolerance = round(tolerance * SECOND)
+    def __init__(self, camera: CameraSettings, needs_table: bool) -> None:
+        self._tolerance = round(camera.sync_tolerance * SECOND)
+        self._mask_delay = round(camera.mask_delay * SECOND)
         self._needs_table = needs_table
-        self.depths: deque[DepthImage] = deque(maxlen=_MOST_WAITING)
+        self.depths: deque[DepthImage] = deque(maxlen=_MOST_BUFFERED)
         self.masks: deque[MaskImage] = deque(maxlen=_MOST_WAITING)
-        self._tables: deque[LabelTable] = deque(maxlen=_MOST_WAITING)
+        self._tables: deque[LabelTable] = deque(maxlen=_MOST_BUFFERED // 4)
         self._ids_are_stable = True
         self._last_table: LabelTable | None = None
         self._tables_distrusted = 0
-        self.smallest_gap = {"depth": math.inf, "odom": math.inf, "semantic_labels": math.inf}
+        self._first_sent: dict[str, tuple[int, int | None]] = {}
+        """The newest stamp of each kind of image, and the time at which it first came."""
+        self._repeats: Counter[str] = Counter()
+        self._smallest_gap = {"depth": math.inf, "odom": math.inf, "semantic_labels": math.inf}
         """Seconds from a mask's stamp to the nearest stamp of each input, since last paired."""
+
+    def add_depth(self, image: DepthImage, now: int | None) -> None:
+        """Keep `image` for as long as its mask may take. `now` is the odometry's stamp, if any."""
+        if self._is_repeat("depth", image.stamp, now):
+            return
+        depths = self.depths
+        depths.append(image)
+        while len(depths) > _MOST_WAITING and (
+            not 0 <= image.stamp - depths[0].stamp <= _MOST_LATE
+            or len(depths) * image.pixels.nbytes > _MOST_BYTES
+        ):
+            depths.popleft()
+
+    def add_mask(self, image: MaskImage, now: int | None) -> None:
+        """Keep `image` until it is paired, under the stamp of the moment that it shows."""
+        if not self._is_repeat("semantic_segmentation", image.stamp, now):
+            self.masks.append(image._replace(stamp=image.stamp - self._mask_delay))
+
+    def clock_problem(self) -> str | None:
+        """Why masks have arrived but none has been paired lately, if their stamps explain it."""
+        for name, repeats in self._repeats.items():
+            if repeats >= _REPEATS_OF_A_STANDSTILL:
+                state = "stands still" if self._first_sent[name][0] else "is always zero"
+                return f"header.stamp of {name} {state}: stamp each image as it is taken"
+        limits = {"odom": _MOST_EARLY / SECOND, "depth": self._tolerance / SECOND}
+        for name, gap in self._smallest_gap.items():
+            if limits.get(name, 0.001) < gap < math.inf:
+                cure = ", or raise camera.sync_tolerance" if name == "depth" else ""
+                return (
+                    f"header.stamp of semantic_segmentation never lines up with that of {name}: "
+                    f"the smallest gap seen is {gap:.3f} s. Stamp both from one clock{cure}"
+                )
+        return None
 
     def add_table(self, table: LabelTable) -> None:
         """Keep `table`, and note whether ids have ever changed their meaning.
@@ -58,18 +120,21 @@ class FramePairer:
                 "instances share the topic: give the semantic labels their own and name it in "
                 "topics.semantic_labels"
             )
-        self._tables.append(table)
+        stamp = None if table.stamp is None else table.stamp - self._mask_delay
+        self._tables.append(table._replace(stamp=stamp))
 
     def clear(self) -> None:
         """Drop everything that was stamped before a jump."""
         self.depths.clear()
         self.masks.clear()
+        self._first_sent.clear()
+        self._repeats.clear()
         # A table that was sent once stays valid; it is kept, and only its stamp is forgotten.
         tables = [self._tables[-1]._replace(stamp=None)] if len(self._tables) == 1 else []
-        self._tables = deque(tables, maxlen=_MOST_WAITING)
+        self._tables = deque(tables, maxlen=self._tables.maxlen)
 
-    def ready(self, now: int) -> Iterator[Frame]:
-        """Yield the frames that can be projected with odometry up to `now`, oldest first."""
+    def ready(self, now: int, placed_until: int) -> Iterator[Frame]:
+        """Yield the frames up to the stamp to which the camera's pose is known, oldest first."""
         while self.masks:
             mask = self.masks[0]
             depth = min(
@@ -79,11 +144,15 @@ class FramePairer:
             self._note_gap("odom", mask, now)
             if depth:
                 self._note_gap("depth", mask, depth.stamp)
-            if abs(now - mask.stamp) > STALE_AFTER:
+            if not -_MOST_EARLY <= now - mask.stamp <= _MOST_LATE:
                 self.masks.popleft()
                 continue
             # A nearer depth may still come, unless one as late as the mask is already here.
-            if not depth or self.depths[-1].stamp < mask.stamp - _SAME_MOMENT or depth.stamp > now:
+            if (
+                not depth
+                or self.depths[-1].stamp < mask.stamp - _SAME_MOMENT
+                or depth.stamp > placed_until
+            ):
                 return
             if self._needs_table and not table and now - mask.stamp < _TABLE_WAIT:
                 return
@@ -93,8 +162,17 @@ class FramePairer:
             if abs(depth.stamp - mask.stamp) <= self._tolerance and (
                 table or not self._needs_table
             ):
-                self.smallest_gap = dict.fromkeys(self.smallest_gap, math.inf)
+                self._smallest_gap = dict.fromkeys(self._smallest_gap, math.inf)
                 yield Frame(depth, mask, table)
+
+    def _is_repeat(self, name: str, stamp: int, now: int | None) -> bool:
+        """A stamp that stands still while time goes on would put new images in an old place."""
+        known, since = self._first_sent.get(name, (None, None))
+        if stamp != known:
+            self._first_sent[name], self._repeats[name] = (stamp, now), 0
+        elif now != since:
+            self._repeats[name] += 1
+        return self._repeats[name] > 0
 
     def _table_for(self, mask: MaskImage, now: int) -> LabelTable | None:
         if not self._needs_table or not self._tables:
@@ -113,4 +191,4 @@ class FramePairer:
         return newest if self._ids_are_stable and now - mask.stamp >= _TABLE_WAIT else None
 
     def _note_gap(self, name: str, mask: MaskImage, stamp: int) -> None:
-        self.smallest_gap[name] = min(self.smallest_gap[name], abs(stamp - mask.stamp) / SECOND)
+        self._smallest_gap[name] = min(self._smallest_gap[name], abs(stamp - mask.stamp) / SECOND)

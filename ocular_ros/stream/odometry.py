@@ -4,10 +4,13 @@ import math
 from collections import deque
 from enum import Enum
 
-from ocular_ros.readings import SECOND, Odometry
+import numpy as np
 
-_KEPT = 3 * SECOND
-_MOST_KEPT = 5000
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.readings import SECOND, Odometry, blend, blend_rotations
+
+_KEPT = 4 * SECOND
+_MOST_KEPT, _MOST_TRACKED = 5000, 100
 _REORDERED = SECOND // 2
 _LONGEST_GAP = 5 * SECOND
 _TELEPORT_METRES = _TELEPORT_RADIANS = 1.0
@@ -19,6 +22,7 @@ class Break(Enum):
     GAP = "gap in odometry"
     CLOCK_JUMP = "clock jump"
     TELEPORT = "teleport"
+    OTHER_FRAME = "change of the odometry's frame"
 
 
 class OdometryHistory:
@@ -34,9 +38,13 @@ class OdometryHistory:
         """Whether `reading` is a duplicate or was overtaken in transport."""
         return self.newest is not None and 0 <= self.newest.stamp - reading.stamp < _REORDERED
 
-    def add(self, reading: Odometry) -> Break | None:
+    def add(self, reading: Odometry, in_other_frame: bool = False) -> Break | None:
         """Append a finite reading. After a break the history starts again from it."""
-        broken = self._break_between(self.newest, reading) if self.newest else None
+        broken = None
+        if self.newest:
+            broken = (
+                Break.OTHER_FRAME if in_other_frame else self._break_between(self.newest, reading)
+            )
         if broken:
             self._readings.clear()
         self._readings.append(reading)
@@ -55,6 +63,16 @@ class OdometryHistory:
                 return _interpolate(before, after, stamp) if after else None
             after = before
         return None
+
+    def track(self, stamps: Ints) -> Floats | None:
+        """The planar poses (N x 3) near `stamps`, or None if any is before the history."""
+        readings = list(self._readings)[:: -(len(self._readings) // _MOST_TRACKED + 1)][::-1]
+        if not readings or stamps.min() < readings[0].stamp:
+            return None
+        times = [each.stamp - readings[0].stamp for each in readings]
+        x, y, yaw = np.array([each.planar_pose for each in readings]).T
+        wanted = stamps - readings[0].stamp
+        return np.array([np.interp(wanted, times, each) for each in (x, y, np.unwrap(yaw))]).T
 
     def _break_between(self, before: Odometry, after: Odometry) -> Break | None:
         interval = after.stamp - before.stamp
@@ -77,12 +95,6 @@ class OdometryHistory:
 
 def _interpolate(before: Odometry, after: Odometry, stamp: int) -> Odometry:
     share = (stamp - before.stamp) / (after.stamp - before.stamp)
-    # q and -q are the same rotation; blend towards whichever is nearer.
-    alike = sum(a * b for a, b in zip(before.orientation, after.orientation, strict=True)) >= 0
-    turned = after.orientation if alike else [-part for part in after.orientation]
-    starts = (*before.position, *before.orientation, *before.twist)
-    ends = (*after.position, *turned, *after.twist)
-    x, y, z, qx, qy, qz, qw, vx, vy, wz = (
-        start + share * (end - start) for start, end in zip(starts, ends, strict=True)
-    )
+    x, y, z, vx, vy, wz = blend(before.position + before.twist, after.position + after.twist, share)
+    qx, qy, qz, qw = blend_rotations(before.orientation, after.orientation, share)
     return Odometry(stamp, (x, y, z), (qx, qy, qz, qw), (vx, vy, wz))

@@ -15,11 +15,15 @@ from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, M
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status
 from ocular_ros.stream.faults import Faults
-from ocular_ros.stream.frames import STALE_AFTER, FramePairer
+from ocular_ros.stream.frames import FramePairer, Freshness
 from ocular_ros.stream.mapper import Mapper
 from ocular_ros.stream.motion_watch import MotionWatch
 from ocular_ros.stream.odometry import Break, OdometryHistory
 from ocular_ros.terrain.footprint import crop_footprints
+
+_AT_REST = 0.05
+"""m/s and rad/s."""
+_JOINT_WAIT = SECOND // 4
 
 
 class Tick(NamedTuple):
@@ -61,20 +65,22 @@ class Stream:
         self.settings = settings
         self.dynamics = build_dynamics(settings.dynamics)
         self.faults = Faults()
-        self.mapper = Mapper(settings, self.faults)
-        self.pairer = FramePairer(settings.camera.sync_tolerance, self.mapper.classes.needs_table)
+        self._step = self.dynamics.step
+        self._poses = OdometryHistory(self._step)
+        self.mapper = Mapper(settings, self.faults, self._poses)
+        self.pairer = FramePairer(settings.camera, self.mapper.classes.needs_table)
         self.dropped: Counter[str] = Counter()
         """Readings and transitions that were not used, by cause."""
+        self.jumps: Counter[Break] = Counter()
+        """How often the map has been cleared, by cause."""
         self.odometry: Odometry | None = None
         """The newest reading; None while none is finite, or while their stamps stand still."""
         self._on_tick, self._on_transition = on_tick, on_transition
-        self._step = self.dynamics.step
-        self._poses = OdometryHistory(self._step)
         self.history = MotionHistory(self.dynamics, settings.command_timeout)
         self._pending: dict[int, Tick] = {}
         self._command: tuple[int, Floats] | None = None
         self._next_held_tick = 0
-        self._mapped_at: int | None = None
+        self._freshness, self._in_other_frame = Freshness(), False
         self._watch = MotionWatch(self.faults, self.dynamics, settings.command_timeout)
 
     def add_odometry(self, reading: Odometry) -> None:
@@ -94,7 +100,8 @@ class Stream:
         self.faults.report("odom", None, certain=True)
         first = self._poses.newest is None
         self.odometry = reading
-        if broken := self._poses.add(reading):
+        broken, self._in_other_frame = self._poses.add(reading, self._in_other_frame), False
+        if broken:
             self._restart(broken, reading)
         if first or broken:
             self._next_held_tick = reading.stamp + self._step * 3 // 2
@@ -104,6 +111,10 @@ class Stream:
         self._project_frames()
         if reading.stamp >= self._next_held_tick:
             self._tick_held_command(reading)
+
+    def change_frame(self) -> None:
+        """Note that the next odometry cannot be compared with the last."""
+        self._in_other_frame = True
 
     def expire_odometry(self) -> None:
         """Predict nothing until a new stamp comes: by the caller's clock, it is overdue."""
@@ -130,12 +141,12 @@ class Stream:
 
     def add_depth(self, image: DepthImage) -> None:
         """Buffer a depth image until its mask and pose are known."""
-        self.pairer.depths.append(image)
+        self.pairer.add_depth(image, self._now)
         self._project_frames()
 
     def add_mask(self, image: MaskImage) -> None:
         """Buffer a mask until its depth, labels and pose are known."""
-        self.pairer.masks.append(image)
+        self.pairer.add_mask(image, self._now)
         self._project_frames()
 
     def add_labels(self, table: LabelTable) -> None:
@@ -161,27 +172,22 @@ class Stream:
     def status_at(self, stamp: int) -> Status:
         """The fallback that stale images or a faulty input call for, else CALIBRATED."""
         fault = self.faults.kinds
-        stale = self._mapped_at is None or stamp - self._mapped_at > STALE_AFTER
+        stale = self._freshness.is_stale(stamp)
         if (stale and self.settings.terrain.has_camera) or Fault.FROZEN_CAMERA in fault:
             return Status.STALE_IMAGES
         return Status.NOVEL_INPUT if fault else Status.CALIBRATED
 
-    def clock_problem(self) -> str | None:
-        """Why masks have arrived but none has been projected lately, if their stamps explain it."""
-        limits = {"odom": STALE_AFTER / SECOND, "depth": self.settings.camera.sync_tolerance}
-        for name, gap in self.pairer.smallest_gap.items():
-            if limits.get(name, 0.001) < gap < math.inf:
-                cure = ", or raise camera.sync_tolerance" if name == "depth" else ""
-                return (
-                    f"header.stamp of semantic_segmentation never lines up with that of {name}: "
-                    f"the smallest gap seen is {gap:.3f} s. Stamp both from one clock{cure}"
-                )
-        return None
+    @property
+    def _now(self) -> int | None:
+        return self._poses.newest.stamp if self._poses.newest else None
 
     def _tick(self, start: Odometry, action: Floats, commanded: bool) -> None:
         tick = self.tick_at(start, action, commanded)
         if commanded:
             self._pending[start.stamp] = tick
+        elif not tick.status and max(map(abs, start.twist)) > _AT_REST:
+            # It may be braking, or it may hold its command for longer than we were told.
+            tick = tick._replace(status=Status.NOVEL_INPUT)
         self._on_tick(tick)
 
     def _tick_held_command(self, start: Odometry) -> None:
@@ -204,18 +210,22 @@ class Stream:
 
     def _project_frames(self) -> None:
         if self.pairer.masks and (newest := self._poses.newest):
-            for frame in self.pairer.ready(newest.stamp):
+            now = until = newest.stamp
+            if joint := self.mapper.moving_mount:
+                until = min(now, max(joint.newest_stamp(), now - _JOINT_WAIT))
+            for frame in self.pairer.ready(now, until):
                 pose = self._poses.at(frame.depth.stamp)
                 # At a frozen pose the frame would land in the wrong place, but the camera is live.
                 if pose and (self._watch.pose_is_frozen or self.mapper.project(frame, pose)):
-                    self._mapped_at = pose.stamp
+                    self._freshness.add(pose.stamp, now)
 
     def _restart(self, cause: Break, reading: Odometry) -> None:
         self.dropped[cause.value] += len(self._pending)
         self._pending.clear()
         if cause is not Break.GAP:
+            self.jumps[cause] += 1
             self.mapper.terrain.clear()
             self.mapper.watch.restart(reading)
             self.pairer.clear()
             self.history.clear()
-            self._command = self._mapped_at = None
+            self._command, self._freshness = None, Freshness()

@@ -1,6 +1,7 @@
 """Camera geometry: the ray of each pixel, and which pixels are worth reading."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -18,6 +19,8 @@ _DENSE_SHARE = 0.4
 _MOST_SAMPLES = 2048**2
 _SATURATED = 65535
 _ASPECT_TOLERANCE = 0.02
+_MOST_MOVED = 0.09
+"""In tilt (rad) or height (m)."""
 _SECTOR = math.radians(2)
 _LONGEST_SPAN = np.float32(10)
 """That of a ray 84 degrees off the axis, beyond which optical depth says little."""
@@ -44,19 +47,43 @@ class PixelSampler:
     """
 
     def __init__(
-        self, intrinsics: Intrinsics, mount: Floats, shape: tuple[int, ...], terrain: MapSettings
+        self,
+        intrinsics: Intrinsics,
+        mount: Floats,
+        shape: tuple[int, ...],
+        terrain: MapSettings,
+        base_height: float = 0.0,
     ) -> None:
-        self.shape, self.mount = shape, mount
-        self._range = terrain.range
-        self.origin, self.down = mount[:3, 3].copy(), mount[:3, 1].copy()
-        """The camera's position, and its image's downward axis, in the base frame."""
+        self.shape, self._range = shape, terrain.range
+        self.base_height = base_height
+        """Above the ground (m). All that follows is in the base frame lowered by this much."""
+        self.ceiling = terrain.robot_height + base_height
+        self._chosen_for = mount[2].copy()
         self.intrinsics = intrinsics = _resized(intrinsics, shape)
         self.pixel_aspect = intrinsics.fy / intrinsics.fx
         self.rows, self.columns = map(
-            np.ascontiguousarray, _choose_pixels(intrinsics, mount, terrain)
+            np.ascontiguousarray,
+            _choose_pixels(intrinsics, self._lowered(mount), terrain, self.ceiling),
         )
-        rays = pixel_rays(intrinsics, mount, self.columns, self.rows)
-        self.rays = np.ascontiguousarray(rays.T, dtype=np.float32)
+        optical = pixel_rays(intrinsics, np.eye(4), self.columns, self.rows)
+        self._optical = np.ascontiguousarray(optical.T, dtype=np.float32)
+        finite = np.nan_to_num(optical[:, :2], posinf=0, neginf=0)
+        self._widest = np.linalg.norm(finite, axis=1).max(initial=0)
+        self._positions = {"depth": (self.rows, self.columns)}
+        self._indices: dict[str, tuple[tuple[int, int], Ints]] = {}
+        self._mask_shape: tuple[int, ...] = ()
+        self.move(mount)
+
+    def suits(self, mount: Floats) -> bool:
+        """Whether these pixels still serve a camera that has moved to `mount`."""
+        return bool(np.abs(mount[2] - self._chosen_for).max() < _MOST_MOVED)
+
+    def move(self, mount: Floats) -> None:
+        """Read the same pixels through a camera at `mount` (4 x 4, optical to base frame)."""
+        self.mount = self._lowered(mount)
+        self.origin, self.down = self.mount[:3, 3].copy(), mount[:3, 1].copy()
+        """The camera's position, and its image's downward axis, in the base frame."""
+        self.rays: Floats = mount[:3, :3].astype(np.float32) @ self._optical
         """3 x N, in the base frame."""
         finite = np.nan_to_num(self.rays, posinf=0, neginf=0)
         bearings = np.arctan2(finite[1], finite[0]) // _SECTOR
@@ -66,10 +93,21 @@ class PixelSampler:
         """N: how far each ray goes along the ground for one metre of depth."""
         self.sector_count = int(self.sectors.max(initial=0)) + 1
         self.longest_span = float(self.spans.max(initial=0))
-        self._widest = np.linalg.norm(finite.T @ mount[:3, :2], axis=1).max(initial=0)
-        self._positions = {"depth": (self.rows, self.columns)}
-        self._indices: dict[str, tuple[tuple[int, int], Ints]] = {}
-        self._mask_shape: tuple[int, ...] = ()
+
+    def from_range(self, image: DepthImage) -> DepthImage:
+        """The depth along the optical axis, of an image that holds the range along each ray."""
+        return DepthImage(image.stamp, image.pixels * self._cosines, image.metres_per_unit)
+
+    @cached_property
+    def _cosines(self) -> Floats:
+        rows, columns = np.indices(self.shape).reshape(2, -1)
+        lengths = np.linalg.norm(pixel_rays(self.intrinsics, np.eye(4), columns, rows), axis=1)
+        return np.asarray(1 / lengths, np.float32).reshape(self.shape)
+
+    def _lowered(self, mount: Floats) -> Floats:
+        lowered = mount.copy()
+        lowered[2, 3] += self.base_height
+        return lowered
 
     def depths(self, image: DepthImage) -> Floats:
         """The sampled depths (N; m, float32)."""
@@ -163,13 +201,13 @@ def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
 
 
 def _choose_pixels(
-    intrinsics: Intrinsics, mount: Floats, terrain: MapSettings
+    intrinsics: Intrinsics, mount: Floats, terrain: MapSettings, ceiling: float
 ) -> tuple[Ints, Ints]:
     """Rows and columns of the samples, chosen for each strip of `_STRIP` columns."""
     height, width = intrinsics.height, intrinsics.width
     rows, edges = np.mgrid[0:height, 0 : width + _STRIP : _STRIP]
-    # The base frame may stand well above the ground, which then lies farther along each ray.
-    drop, rise = max(mount[2, 3], 0.0) + 0.1, max(terrain.robot_height - mount[2, 3], 0.1)
+    # The ground may fall away, and then lies farther along each ray.
+    drop, rise = max(mount[2, 3], 0.0) + 0.1, max(ceiling - mount[2, 3], 0.1)
 
     here = pixel_rays(intrinsics, mount, edges.ravel(), rows.ravel())
     # How far each ray goes before it meets the ground, the ceiling or the end of the range.

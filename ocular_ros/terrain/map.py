@@ -14,7 +14,7 @@ from ocular_ros.terrain.mount import rotation_matrix
 from ocular_ros.terrain.obstacles import Obstacles
 
 GROUND_BAND = 0.15
-"""How far above the base frame's plane a point may lie and vote as ground (m), at zero range."""
+"""How far above the robot's own ground a point may lie and vote as ground (m), at zero range."""
 _GROUND_BAND_PER_METRE = 0.05
 _REMEMBERED_VOTES = 3
 _RAISED_OBSTACLE_VOTES = 3
@@ -90,6 +90,7 @@ class TerrainMap:
         # Relative to the grid's corner, so that float32 is enough however far `odom` has run.
         to_grid = np.eye(4)
         to_grid[:3, :3], to_grid[:3, 3] = rotation_matrix(pose.orientation), pose.position
+        to_grid[:3, 3] -= sampler.base_height * to_grid[:3, 2]
         to_grid[:2, 3] -= self.grid.origin
         to_cells = to_grid[:2] / settings.resolution
         to_cells[:, 3] += to_cells[:, :3] @ sampler.origin
@@ -97,7 +98,7 @@ class TerrainMap:
             depths,
             sampler.rays,
             to_cells.astype(np.float32),
-            np.array([sampler.origin[2], settings.range, settings.robot_height], dtype=np.float32),
+            np.array([sampler.origin[2], settings.range, sampler.ceiling], dtype=np.float32),
             len(self._codes),
         )
         classes, seen_in_frame = self._classes.ravel(), self._seen_in_frame.ravel()

@@ -24,12 +24,19 @@ def rotation_matrix(quaternion: Sequence[float]) -> Floats:
     )
 
 
-def mount_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
-    """The 4 x 4 transform from the optical to the base frame, for an x-forward camera pose."""
-    mount = np.eye(4)
-    mount[:3, :3], mount[:3, 3] = FORWARD_FROM_OPTICAL, xyz
+def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
+    """The 4 x 4 transform from a frame at this pose to its parent."""
+    pose = np.eye(4)
+    pose[:3, 3] = xyz
     for axis, angle in enumerate(rpy):
         quaternion = [0.0, 0.0, 0.0, math.cos(angle / 2)]
         quaternion[axis] = math.sin(angle / 2)
-        mount[:3, :3] = rotation_matrix(quaternion) @ mount[:3, :3]
+        pose[:3, :3] = rotation_matrix(quaternion) @ pose[:3, :3]
+    return pose
+
+
+def mount_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
+    """The 4 x 4 transform from the optical to the base frame, for an x-forward camera pose."""
+    mount = pose_matrix(xyz, rpy)
+    mount[:3, :3] = mount[:3, :3] @ FORWARD_FROM_OPTICAL
     return mount

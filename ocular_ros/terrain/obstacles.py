@@ -190,7 +190,7 @@ def _raised(
             if i >= 0:
                 distance, height = distances[i], depths[i] * up[i]
                 change = slope * (distance - last_distance)
-                # Far below is a hole or a reflection; but the base frame may be at any height.
+                # Far below is a hole or a reflection, unless it is the first ground seen.
                 sunken = last_distance > 0 and height < last_height - change - step_height
                 fits = height <= last_height + change and not sunken
                 level_or_rising = height > last_height - step_height / 4
