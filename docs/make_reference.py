@@ -1,7 +1,12 @@
 """Prints docs/reference.md from the definitions that the nodes themselves use."""
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
+import typer
+
+from ocular_ros.cli import app
 from ocular_ros.messages import interface
 from ocular_ros.messages.cdr import INPUT_TYPES
 from ocular_ros.settings.reference import allowed_values, setting_fields
@@ -25,6 +30,34 @@ def topic_table(defined: dict[str, interface.Topic]) -> str:
     return table(("topic", "type", "content"), *rows)
 
 
+def command_pages(command: Any, name: str) -> Iterator[str]:
+    """A heading, a summary and a table of options for each command under `command`."""
+    for word, each in getattr(command, "commands", {}).items():
+        yield from command_pages(each, f"{name} {word}")
+    if options := [each for each in command.params if each.opts[0].startswith("--")]:
+        usage = " ".join([name, *(p.metavar for p in command.params if p not in options)])
+        rows = [
+            (f"`{'`, `'.join(each.opts + each.secondary_opts)}`", default_of(each), meaning(each))
+            for each in options
+        ]
+        summary = command.help.partition("\n")[0]
+        yield f"### `{usage}`\n\n{summary}\n\n{table(('option', 'default', 'meaning'), *rows)}"
+
+
+def meaning(option: Any) -> str:
+    """Its help, or else its choices."""
+    return option.help or ", ".join(option.type.choices)
+
+
+def default_of(option: Any) -> str:
+    """Nothing for a switch that is off, or an option that can be left out."""
+    if option.required:
+        return "required"
+    default = getattr(option.default, "value", option.default)
+    return "" if default is None or default is False else f"`{default}`"
+
+
+commands = "\n\n".join(command_pages(typer.main.get_command(app), "ocular"))
 inputs = {
     FIELDS[f"topics.{name}"].default: interface.Topic(
         "` or `".join(types), FIELDS[f"topics.{name}"].description
@@ -40,7 +73,14 @@ faults = ", ".join(f"{kind.value} {kind.words}" for kind in Fault.__members__.va
 
 print(f"""\
 <!-- Generated: python docs/make_reference.py > docs/reference.md -->
-# Topics and settings
+# Reference
+
+[Commands](#commands), then each node's topics, the [launch arguments](#launch-arguments) and the
+[settings](#settings).
+
+## Commands
+
+{commands}
 
 ## Node `ocular`
 

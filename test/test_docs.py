@@ -70,19 +70,15 @@ def test_what_a_page_names_exists(page):
             command.make_context("ocular", arguments)
 
 
-def test_a_new_user_can_follow_the_tutorial_with_the_rover_bags(data):
-    for name, bag in {
-        "run_1": "yard_a_0",
-        "run_2": "yard_b_0",
-        "run_3": "yard_c_0",
-        "other_site": "short_plain",
-    }.items():
-        Path(name).symlink_to(data / "rover" / bag)
+def test_a_new_user_can_follow_the_tutorial():
+    for seed, name in enumerate(("run_1", "run_2", "run_3", "other_site")):
+        robot = ("--map", "icyMain", "--robot", "unicycle", "--seed", seed)
+        ocular("simulate", *robot, "--out", name, "--duration", 30)
     commands = [each for each in _commands(ROOT / "docs/your-robot.md") if each[0] != "ros2"]
     *offline, (node, _, *node_arguments), replay = commands
     for _, *arguments in offline:
         ocular(*arguments)
-    assert load_settings(Path("settings.yaml")).classes.obstacles == ("class_28",)
+    assert load_settings(Path("settings.yaml")).classes.obstacles == ("snow",)
     with peer_session() as peer, node_process(node.removeprefix("ocular_"), *node_arguments):
         heard = peer.listen("/ocular/gaussians", cdr.POINT_CLOUD)
         player = subprocess.Popen([sys.executable, "-m", "ocular_ros", *replay[1:], "--loop"])

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        distro: [humble, jazzy, lyrical]
+        distro: [humble, jazzy, kilted]
     container:
       image: ros:${{ matrix.distro }}
       options: --shm-size=1g

@@ -8,7 +8,7 @@ from ocular_ros.cli import bags, models, simulation
 from ocular_ros.errors import OcularError
 
 app = typer.Typer(
-    help="Calibrated next-state Gaussians from depth and semantic images.",
+    help="Learn from rosbags how a robot moves and stops on each kind of ground.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -19,6 +19,8 @@ from ocular_ros.report.gaps import gaps_in
 from ocular_ros.report.terrains import rows_by_terrain, terrain_names
 from ocular_ros.saving import FileKind
 
+_ADVICE = "Find what was different there; then leave that bag out, or record more like it."
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -60,6 +62,7 @@ class Assessment:
                 f"{lead or 'The'} regions held {every.coverage.value:.1%} of {every.transitions} "
                 f"outcomes; the target is {100 * self.coverage.target:g}%.",
                 *(self.failures or ["No terrain or bag is clearly below it."]),
+                *[_ADVICE] * (self.is_held_out and bool(self.failures)),
                 *[f"In the calibration, so not judged: {', '.join(seen)}."] * bool(seen),
                 *self.notes,
             ]
