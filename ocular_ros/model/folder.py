@@ -12,7 +12,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from ocular_ros import __version__
-from ocular_ros.errors import OcularError
+from ocular_ros.errors import InstallError, OcularError
 from ocular_ros.inference import OnnxModel
 from ocular_ros.model import kept, safe_pickle, storage
 from ocular_ros.model.contents import contents_of, has_same_nominal, model_from, upgraded
@@ -176,6 +176,8 @@ def _verified(file: Path, digest: str, read: _Reader) -> bytes:
 def _blaming(file: Path) -> Iterator[None]:
     try:
         yield
+    except InstallError:
+        raise
     except Exception as error:  # Foreign bytes can fail in any way, and each way means the same.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise OcularError(

@@ -39,7 +39,7 @@ PRESET = "preset"
 """No model yet."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Made by `fit` or `load`. It answers at `settings.alpha`; `at` gives it another."""
 
@@ -60,6 +60,13 @@ class Model:
     """Beside a network: it gives the fallback, and answers callers that have no history."""
     is_learning: bool = False
     """Whether a running calibrator will learn the ground that it lacks; never so in a folder."""
+
+    def __repr__(self) -> str:
+        dynamics = self.settings.dynamics
+        return (
+            f"<Model {self.method}: {dynamics.model}, dt {dynamics.dt} s, "
+            f"alpha {self.settings.alpha}, {len(self.leaves)} leaves>"
+        )
 
     @cached_property
     def dynamics(self) -> Dynamics:

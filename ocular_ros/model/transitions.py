@@ -16,7 +16,7 @@ OUTDATED = 1
 """The status of a row from before its terrain changed. It sets no leaf and no threshold."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Transitions:
     """N transitions, in the order in which they happened within each run."""
 
@@ -137,6 +137,9 @@ class Transitions:
         for rows in np.split(order, np.flatnonzero(breaks) + 1) if len(order) else ():
             stamps = self.stamp[rows]
             yield rows, np.arange(len(rows)) * step if stamps[0] == stamps[-1] else stamps
+
+    def __repr__(self) -> str:
+        return f"<Transitions: {len(self)} in {len(np.unique(self.run))} runs>"
 
     def __len__(self) -> int:
         return len(self.twist)

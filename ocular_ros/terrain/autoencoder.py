@@ -16,14 +16,12 @@ from torch.nn import functional
 
 from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.terrain.encoder import EDGE_UNITS, Encoder
-from ocular_ros.training import reproducibly, to_onnx
+from ocular_ros.training import ResidualHead, minimise, reproducibly, standardised, to_onnx
 
 _SHAPE_UNITS = 4
 _PLAIN_UNITS = 16
 _STEPS, _BRIEF_STEPS = 600, (30, 200)
 _BATCH = 128
-_HEAD_WIDTH = 64
-_TAIL_DEGREES = 5.0
 
 
 class Autoencoder(NamedTuple):
@@ -52,7 +50,7 @@ class _FootprintEncoder(nn.Module):
     def __init__(self, classes: int, cells: int, shaped: bool) -> None:
         super().__init__()
         self.shaped = shaped
-        self.codes = nn.Buffer(torch.arange(1, classes + 1, dtype=torch.uint8).view(1, -1, 1, 1))
+        self.codes = nn.Buffer(torch.arange(1, classes + 1, dtype=torch.int32).view(1, -1, 1, 1))
         self.reduced = ((cells - 1) // 2 - 1) // 2
         self.convolutions = nn.Sequential(
             nn.Conv2d(classes, 8, 3, stride=2),
@@ -67,7 +65,7 @@ class _FootprintEncoder(nn.Module):
 
     def forward(self, footprint: Tensor) -> Tensor:
         # Unknown and foreign cells are zero in every channel.
-        channels = (footprint.unsqueeze(1) == self.codes).float()
+        channels = (footprint.unsqueeze(1).int() == self.codes).float()
         shape: Tensor = self.convolutions(channels)
         if not self.shaped:
             return shape
@@ -80,27 +78,6 @@ class _FootprintEncoder(nn.Module):
         mixture = 1 - (shares[:, :, 1] ** 2).sum(1, keepdim=True)
         imbalance = self.slipperiness(shares[:, :, 2] - shares[:, :, 3])
         return torch.cat([shares[:, :, 0], mixture, imbalance, shape], dim=1)
-
-
-class _ResidualHead(nn.Module):
-    """A heavy-tailed distribution of the residual, given contact shares, velocity and action."""
-
-    def __init__(self, inputs: int, states: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
-            nn.Linear(inputs, _HEAD_WIDTH),
-            nn.SiLU(),
-            nn.Linear(_HEAD_WIDTH, _HEAD_WIDTH),
-            nn.SiLU(),
-            nn.Linear(_HEAD_WIDTH, 2 * states),
-        )
-
-    def forward(self, inputs: Tensor, residual: Tensor) -> Tensor:
-        mean, log_scale = self.layers(inputs).chunk(2, dim=1)
-        log_scale = log_scale.clamp(-6, 6)
-        squared = ((residual - mean) / log_scale.exp()) ** 2
-        surprise: Tensor = log_scale + (_TAIL_DEGREES + 1) / 2 * (squared / _TAIL_DEGREES).log1p()
-        return surprise.sum(1).mean()
 
 
 def train_autoencoder(
@@ -128,7 +105,7 @@ def train_autoencoder(
         images = torch.tensor(footprints)
         steps = int(np.clip(len(images) // 10, *_BRIEF_STEPS)) if brief else _STEPS
         decoder = _train(
-            encoder, images, _standardised(motion), _standardised(residual), classes, steps
+            encoder, images, standardised(motion), standardised(residual), classes, steps
         )
 
     def reconstruct(examples: ClassCodes) -> ClassCodes:
@@ -154,27 +131,19 @@ def _train(
         nn.ReLU(),
         nn.ConvTranspose2d(8, classes + 1, 3, stride=2, output_padding=(cells - 1) % 2),
     )
-    head = _ResidualHead(classes + EDGE_UNITS + motion.shape[1], residual.shape[1])
-    parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
-    optimiser = torch.optim.Adam(parameters, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=steps)
-    for rows in torch.randint(len(footprints), (steps, _BATCH)):
+    head = ResidualHead(classes + EDGE_UNITS + motion.shape[1], residual.shape[1])
+
+    def loss(rows: Tensor) -> Tensor:
         batch = footprints[rows]
         latent = encoder(batch)
         contact = latent[:, : (classes + EDGE_UNITS) * encoder.shaped]
         # Reconstruction must not move the contact patch, which belongs to the dynamics.
         decoded = decoder(torch.cat([contact.detach(), latent[:, contact.shape[1] :]], dim=1))
-        loss = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())
+        total = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())
         if encoder.shaped:
-            loss = loss + head(torch.cat([contact, motion[rows]], dim=1), residual[rows])
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        optimiser.step()
-        schedule.step()
+            total = total + head(torch.cat([contact, motion[rows]], dim=1), residual[rows]).mean()
+        return total
+
+    parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
+    minimise(loss, parameters, torch.randint(len(footprints), (steps, _BATCH)))
     return decoder
-
-
-def _standardised(values: Floats) -> Tensor:
-    spread = values.std(axis=0)
-    scaled = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    return torch.tensor(scaled, dtype=torch.float32)
