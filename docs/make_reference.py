@@ -45,8 +45,8 @@ def command_pages(command: Any, name: str) -> Iterator[str]:
 
 
 def meaning(option: Any) -> str:
-    """Its help, or else its choices."""
-    return option.help or ", ".join(option.type.choices)
+    """Its help, or else the choices of its enumeration."""
+    return option.help or ", ".join(each.value for each in type(option.default))
 
 
 def default_of(option: Any) -> str:
