@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status
-from ocular_ros.stream import Recorder
+from ocular_ros.stream import Recorder, Stream
 from support.rig import ICE, MS, ROAD, WALL, Rig
 
 STRIKES = 3.0
@@ -161,7 +162,6 @@ SOUND = {
     "each message ten times": lambda: _held(_path(40, 100, _jerky), 10, "stamp", *VALUES),
     "a pose at 2 Hz": lambda: _held(_path(40, 50, _jerky), 25, "position", "orientation"),
     "a twist at 4 Hz": lambda: _held(_path(40, 100, _jerky), 25, "twist"),
-    "odometry at 3 Hz": lambda: _path(40, 3, _jerky),
     "a slow filter": lambda: _filtered(_path(60, 50, _jerky, 0.1), 0.4),
     "noise": lambda: _filtered(_path(60, 50, _jerky), 0.1, 0.1, 0.02),
     "parked": lambda: _path(30, command=lambda t: (0, 0)),
@@ -176,6 +176,16 @@ SOUND = {
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_odometry_is_no_fault(name):
     assert not any(_run(SOUND[name]()).values())
+
+
+def test_slow_odometry_is_a_fault_only_with_a_step_that_is_too_short_for_it():
+    rig = Rig()
+    assert _run(_path(20, 3, _jerky), rig)[19.0] == Fault.UNUSABLE_INPUT
+    assert "dynamics.dt of 0.35" in rig.stream.faults.active["odom rate"]
+    rig.stream = Stream(
+        Settings(dynamics={"model": "unicycle", "dt": 0.35}, terrain={"source": "none"})
+    )
+    assert not any(_run(_path(40, 3, _jerky), rig).values())
 
 
 @pytest.mark.parametrize(("repeats", "fault"), [(1, Fault.NONE), (3, Fault.FROZEN_ODOMETRY)])

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ocular_ros.bags.input_choice import find_topics
+from ocular_ros.bags.input_choice import InputChoice
 from ocular_ros.bags.reader import Bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.feed import Feed
@@ -32,34 +32,42 @@ class Extraction:
     foreign_labels: set[str]
     problems: list[str]
     """Missing inputs and faults. A bag that has any must not be calibrated on."""
+    notes: list[str]
+    """What a user should know, although the bag can be used."""
 
 
 def read_bag(
-    bag: Bag, settings: Settings, progress: Progress | None = None
+    bag: Bag,
+    settings: Settings,
+    progress: Progress | None = None,
+    prepare: Callable[[Stream], object] = lambda _: None,
 ) -> tuple[Extraction, Feed]:
-    """Run an open bag through the stream, with whatever inputs it has."""
+    """Run an open bag through a stream, with whatever inputs it has; `prepare` sees that first."""
     recorder = Recorder(settings)
-    feed = Feed(Stream(settings, on_transition=recorder.add))
-    optional, _ = find_topics(bag, settings, feed.optional)
-    needed = [name for name in feed.inputs if name != "tf_static" or "tf" not in optional]
-    topics, problems = find_topics(bag, settings, needed)
-    topics = find_topics(bag, settings, ["tf_static"] * ("tf" in optional))[0] | optional | topics
-    input_of = {topic: name for name, topic in topics.items()}
+    feed = Feed(stream := Stream(settings, on_transition=recorder.add))
+    prepare(stream)
+    choice = InputChoice(bag, settings, feed.inputs, feed.optional)
+    input_of = {topic: name for name, topic in choice.topics.items()}
     total = sum(bag.topics[topic].messages for topic in input_of)
     for count, message in enumerate(bag.messages(input_of), 1):
         feed.push(input_of[message.topic], message.typename, message.raw)
         if progress and count % _MESSAGES_PER_UPDATE == 0:
             progress(_MESSAGES_PER_UPDATE / total)
-    stream = feed.stream
-    problems += stream.faults.prevailing()
+    problems = choice.problems + stream.faults.prevailing()
     if not problems and settings.terrain.has_camera and not stream.mapper.frames:
         problems.append(
             feed.mount_problem()
             or stream.pairer.clock_problem()
             or "no mask could be paired with a depth image, its labels and odometry"
         )
-    foreign = stream.mapper.classes.foreign_labels
-    return Extraction(bag.path, topics, recorder.result(), +stream.dropped, foreign, problems), feed
+    passing = [*stream.faults.passing(), stream.pairer.clock_problem(), feed.mount_problem()]
+    notes = [f"For part of {bag.path.name}, {each}." for each in passing if each and not problems]
+    notes += [f"{each}; give a node the same under `topics`." for each in choice.reasons]
+    foreign, dropped = stream.mapper.classes.foreign_labels, +stream.dropped
+    found = Extraction(
+        bag.path, choice.topics, recorder.result(), dropped, foreign, problems, notes
+    )
+    return found, feed
 
 
 def extract(path: Path, settings: Settings, progress: Progress | None = None) -> Extraction:

@@ -1,103 +1,209 @@
 """Works out starting settings from a bag that nothing is known about."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from scipy.spatial.transform import Rotation
+import numpy as np
 
+from ocular_ros.arrays import Ints
+from ocular_ros.bags.class_survey import obstacles_among, read_clues, without_unknown
 from ocular_ros.bags.extract import Extraction, read_bag
-from ocular_ros.bags.input_choice import find_topics
+from ocular_ros.bags.input_choice import InputChoice
+from ocular_ros.bags.merging import merged
+from ocular_ros.bags.motion_evidence import read_response
+from ocular_ros.bags.motion_survey import Findings, pose_settings, survey_frames, survey_response
 from ocular_ros.bags.reader import Bag
+from ocular_ros.bags.sightings import Sightings
+from ocular_ros.bags.slip import slip_notes
 from ocular_ros.messages import cdr
-from ocular_ros.messages.clues import NO_CLASS_YET, ClassClues, kind_of_robot, raised_classes
+from ocular_ros.messages.clues import NO_CLASS_YET, kind_of_robot
 from ocular_ros.messages.feed import Feed
-from ocular_ros.messages.response import HOLONOMIC, Response
-from ocular_ros.motion.presets import Dynamics, build_dynamics
-from ocular_ros.settings import Settings
+from ocular_ros.messages.response import HOLONOMIC
+from ocular_ros.model.novelty import KnownGround
+from ocular_ros.motion.presets import build_dynamics
+from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.file import flatten, parse_settings
-from ocular_ros.settings.robot import LONGEST_CAR, SHORTEST_CAR
+from ocular_ros.status import Status
+from ocular_ros.stream import Stream
 from ocular_ros.terrain.mount import FORWARD_FROM_OPTICAL
 
-_MASKS_READ = 300
+_LEAST_USABLE, _MOSTLY_USABLE = 0.5, 0.8
+_CURES: dict[int, str] = {
+    Status.STALE_IMAGES: "masks come too seldom or too late, or cannot be paired",
+    Status.UNKNOWN_GROUND: "drive forward, over ground that the camera has seen and that is "
+    "not among classes.unknown",
+    Status.NOVEL_INPUT: "give every id on the ground a class, and mend any fault named here",
+}
 
 
 class Survey(NamedTuple):
     """What running a bag on guessed settings showed."""
 
     settings: Settings
+    """To be written. `feed` ran on them with the classes that calibration would merge."""
     extraction: Extraction
     feed: Feed
     delay: float | None
     """Of the commands (s), if the bag shows it."""
+    usable: int
+    """How many of the transitions a calibration could use."""
+    reasons: list[str]
+    """Why a topic or a setting was chosen, where that is not plain."""
+    warnings: list[str]
+    """What would make a calibration worse."""
+    problems: list[str]
+    """What rules one out."""
 
 
 def survey(bag: Bag, given: Settings) -> Survey:
     """Guess every setting that is not `given`, and run the bag with the result."""
-    values = dict(flatten(given.model_dump(mode="json", exclude_unset=True)))
-    topics, _ = find_topics(bag, given, cdr.INPUT_TYPES)
-    guessed: dict[str, Any] = {
-        "dynamics.model": values.get("dynamics.model") or _preset(bag, given, topics),
-        "dynamics.dt": given.dynamics.dt,
-    }
-    if not (given.classes.names or _holds(bag, "rgb") or _holds(bag, "camera_info")):
-        guessed["terrain.source"] = "none"
-    settings = parse_settings(guessed | values)
-    response = _response(bag, topics, build_dynamics(settings.dynamics))
-    delay = response.delay()
-    if response.dynamics.steers and (wheelbase := response.wheelbase(delay or 0.0)):
-        guessed["dynamics.wheelbase"] = round(min(max(wheelbase, SHORTEST_CAR), LONGEST_CAR), 2)
-    if settings.terrain.has_camera and not given.classes.names:
-        guessed |= _classes(bag, topics)
-    settings = parse_settings(guessed | values)
-    extraction, feed = read_bag(bag, settings)
-    for name, topic in extraction.topics.items():
-        if topic != "/" + getattr(settings.topics, name).lstrip("/"):
-            guessed[f"topics.{name}"] = topic
-    mapper = feed.stream.mapper
-    if mapper.mount is not None:
-        rpy = Rotation.from_matrix(mapper.mount[:3, :3] @ FORWARD_FROM_OPTICAL.T).as_euler("xyz")
-        for name, numbers in (("xyz", mapper.mount[:3, 3]), ("rpy", rpy)):
-            guessed[f"camera.{name}"] = (numbers.round(6) + 0.0).tolist()
-    raised = raised_classes(mapper.census)
-    guessed["classes.obstacles"] = [
-        name
-        for code, name in enumerate(settings.classes.distinct, 1)
-        if raised[code] and name not in settings.classes.passable
-    ]
-    found = Survey(parse_settings(guessed | values), extraction, feed, delay)
-    if extraction.problems and found.settings.classes.obstacles != settings.classes.obstacles:
+    return _Surveyor(bag, given).survey()
+
+
+class _Surveyor:
+    """Each step adds to the guesses, and works with those before it."""
+
+    def __init__(self, bag: Bag, given: Settings) -> None:
+        self._bag, self._given = bag, given
+        self._values = dict(flatten(given.model_dump(mode="json", exclude_unset=True)))
+        choice = InputChoice(bag, given, (), cdr.INPUT_TYPES)
+        self._topics, self._found = choice.topics, Findings(reasons=choice.reasons)
+        self._fitting = {*choice.topics, *choice.ambiguous}
+
+    def survey(self) -> Survey:
+        found = self._found
+        survey_frames(self._bag, self._topics, self._given, found)
+        found.guessed["dynamics.model"] = self._values.get("dynamics.model") or self._preset()
+        found.guessed["dynamics.dt"] = self._given.dynamics.dt
+        dynamics = build_dynamics(self._settings().dynamics)
+        response = read_response(self._bag, self._topics, dynamics, self._settings())
+        delay = survey_response(response, self._given, found)
+        if not self._given.classes.names and (source := self._source()) != "masks":
+            found.guessed["terrain.source"] = source
+        if self._settings().terrain.source == "masks":
+            extraction, feed = self._run_with_masks()
+        else:
+            extraction, feed = self._run()
+        for name, topic in extraction.topics.items():
+            if topic != "/" + getattr(self._given.topics, name).lstrip("/"):
+                found.guessed[f"topics.{name}"] = topic
+        if feed.joints:
+            found.reasons.append(
+                f"The mount is read from /tf, which moves {', '.join(feed.joints)}"
+            )
+        elif (mount := feed.stream.mapper.mount) is not None:
+            forward = mount[:3, :3] @ FORWARD_FROM_OPTICAL.T
+            found.guessed |= pose_settings("camera", mount[:3, 3], forward)
+        return self._verdict(extraction, feed, delay)
+
+    def _settings(self) -> Settings:
+        return parse_settings(self._found.guessed | self._values)
+
+    def _preset(self) -> str:
+        inputs = [*self._topics, *["ackermann_cmd"] * self._holds("ackermann_cmd")]
+        return kind_of_robot(
+            inputs,
+            self._given,
+            lambda: read_response(self._bag, self._topics, HOLONOMIC, self._settings()).strafes(),
+        )
+
+    def _source(self) -> str:
+        if not (self._holds("rgb") or self._holds("camera_info")):
+            return "none"
+        fits = self._fitting
+        return (
+            "rgb"
+            if {"rgb", "camera_info"} <= fits and "semantic_segmentation" not in fits
+            else "masks"
+        )
+
+    def _holds(self, name: str) -> bool:
+        """Whether any topic has a type of the input `name`."""
+        kinds = set(cdr.INPUT_TYPES[name])
+        return any(kinds & set(each.typenames) for each in self._bag.topics.values())
+
+    def _run(self, classes: ClassSettings | None = None) -> tuple[Extraction, Feed]:
+        """Read the bag; and again, for as long as that shows a setting that would mend it."""
+        while True:
+            settings = self._pinned(self._settings())
+            if classes:
+                settings = settings.model_copy(update={"classes": classes})
+            extraction, feed = read_bag(self._bag, settings)
+            if not self._mend(feed.stream):
+                return extraction, feed
+
+    def _run_with_masks(self) -> tuple[Extraction, Feed]:
+        guessed, given = self._found.guessed, self._given.classes
+        if clues := None if given.names else read_clues(self._bag, self._topics):
+            every = clues.every_class()
+            guessed |= _dotted(every if every.names else NO_CLASS_YET)
+        while True:
+            sightings = Sightings(self._pinned(self._settings()))
+            first = read_bag(self._bag, sightings.settings, prepare=sightings.watch)[1].stream
+            if not self._mend(first):
+                break
+        if clues:
+            classes = self._settings().classes
+            guessed |= _dotted(without_unknown(classes, clues, sightings, given.unknown))
+        guessed["classes.obstacles"] = obstacles_among(self._settings().classes, sightings)
+        extraction, feed = self._run(merged(self._settings().classes, sightings))
         # A wall close ahead passes for tilted ground until it is listed. But a wrong mount raises
         # the ground itself to an obstacle, so the second run must find some ground flat.
-        extraction, feed = read_bag(bag, found.settings)
-        if not extraction.problems and feed.stream.faults.has_passed("mount"):
-            return found._replace(extraction=extraction, feed=feed)
-    return found
+        if not (extraction.problems or feed.stream.faults.has_passed("mount")):
+            self._found.problems += first.faults.prevailing()
+        return extraction, feed
+
+    def _pinned(self, settings: Settings) -> Settings:
+        """With the topics that have been chosen, so that they are not weighed again."""
+        return settings.model_copy(
+            update={"topics": settings.topics.model_copy(update=self._topics)}
+        )
+
+    def _mend(self, stream: Stream) -> bool:
+        """Guess a setting that the stream's faults call for. Returns whether there was one."""
+        taken, lag = self._found.guessed | self._values, stream.mapper.lag_watch.lag
+        value: float
+        if stream.faults.prevails("depth range") and "camera.depth_is_range" not in taken:
+            name, value = "camera.depth_is_range", True
+            reason = "The depth is the range along each ray, which bends flat ground"
+        elif lag and "camera.mask_delay" not in taken:
+            name, value = "camera.mask_delay", lag
+            reason = f"Masks are stamped {lag:.2f} s after the moment that they show"
+        else:
+            return False
+        self._found.guessed[name] = value
+        self._found.reasons.append(f"{reason}; {name} corrects that")
+        return True
+
+    def _verdict(self, extraction: Extraction, feed: Feed, delay: float | None) -> Survey:
+        used, data = feed.stream.settings, extraction.transitions
+        statuses: Ints = data.status
+        if used.terrain.source == "masks":
+            ground = KnownGround.anything(len(used.classes.distinct)).status(data.footprint)
+            statuses = np.where(statuses == 0, ground, statuses)
+        usable = int(np.count_nonzero(statuses == 0))
+        problems = extraction.problems + self._found.problems
+        warnings = extraction.notes + slip_notes(data, used)
+        if not problems and usable < max(_MOSTLY_USABLE * len(data), 1):
+            words = "no command was followed by odometry, so there is no transition"
+            if len(data):
+                ((status, count),) = Counter(statuses[statuses > 0].tolist()).most_common(1)
+                words = (
+                    f"only {usable} of {len(data)} transitions are usable, and {count} have the "
+                    f"status {Status(status).words}: {_CURES[status]}"
+                )
+            if foreign := sorted(extraction.foreign_labels):
+                words += f" (no class: {', '.join(foreign)})"
+            if usable <= _LEAST_USABLE * len(data):
+                problems = [*extraction.notes, words]
+            else:
+                warnings.append(f"{words[0].upper()}{words[1:]}.")
+        reasons = self._found.reasons
+        return Survey(
+            self._settings(), extraction, feed, delay, usable, reasons, warnings, problems
+        )
 
 
-def _holds(bag: Bag, name: str) -> bool:
-    """Whether any topic has a type of the input `name`."""
-    return any(set(each.typenames) & set(cdr.INPUT_TYPES[name]) for each in bag.topics.values())
-
-
-def _response(bag: Bag, topics: dict[str, str], dynamics: Dynamics) -> Response:
-    names = {topics[name]: name for name in ("odom", dynamics.command_input) if name in topics}
-    return Response.read(((names[each.topic], *each[1:]) for each in bag.messages(names)), dynamics)
-
-
-def _preset(bag: Bag, given: Settings, topics: dict[str, str]) -> str:
-    inputs = [*topics, *["ackermann_cmd"] * _holds(bag, "ackermann_cmd")]
-    return kind_of_robot(inputs, given, lambda: _response(bag, topics, HOLONOMIC).strafes())
-
-
-def _classes(bag: Bag, topics: dict[str, str]) -> dict[str, Any]:
-    masks, labels = topics.get("semantic_segmentation", ""), topics.get("semantic_labels")
-    clues = ClassClues(masks)
-    for message in bag.messages([labels] if labels else [], [cdr.STRING]):
-        clues.add_labels(message.raw)
-    if not clues.classes().names:
-        for number, each in enumerate(
-            bag.messages([masks], cdr.INPUT_TYPES["semantic_segmentation"])
-        ):
-            if not number % (bag.topics[masks].messages // _MASKS_READ + 1):
-                clues.add_mask(each.raw, each.typename)
-    found = classes if (classes := clues.classes()).names else NO_CLASS_YET
-    return dict(flatten({"classes": found.model_dump(mode="json", exclude_unset=True)}))
+def _dotted(classes: ClassSettings) -> Mapping[str, Any]:
+    return dict(flatten({"classes": classes.model_dump(mode="json", exclude_unset=True)}))

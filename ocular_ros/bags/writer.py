@@ -5,13 +5,35 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rosbags.interfaces import Connection
+from rosbags.interfaces import (
+    Connection,
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from ocular_ros.bags.reader import URI_SYNTAX
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import TYPESTORE, encode
 from ocular_ros.saving import new_folder
+
+_NEVER = QosTime(9223372036, 854775807)
+_LATCHED = Qos(
+    QosHistory.KEEP_LAST,
+    1,
+    QosReliability.RELIABLE,
+    QosDurability.TRANSIENT_LOCAL,
+    _NEVER,
+    _NEVER,
+    QosLiveliness.AUTOMATIC,
+    _NEVER,
+    False,
+)
+"""Without it `ros2 bag play` offers /tf_static as volatile, which no TF listener accepts."""
 
 
 def write_bag(
@@ -47,6 +69,9 @@ def _write(
             if (key := (topic, message.__msgtype__)) not in connections:
                 name = "/" + topic.lstrip("/")
                 connections[key] = writer.add_connection(
-                    name, message.__msgtype__, typestore=TYPESTORE
+                    name,
+                    message.__msgtype__,
+                    typestore=TYPESTORE,
+                    offered_qos_profiles=[_LATCHED] * name.endswith("/tf_static"),
                 )
             writer.write(connections[key], log_time, encode(message))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder or storage file.")]
 _SETTINGS_COMMENT = """Written by `ocular inspect`.
 Give the classes their real names, and check the obstacles and the dynamics.
-camera.xyz and camera.rpy are this bag's mount; delete both to read it from /tf_static."""
+camera.xyz and camera.rpy are this bag's mount; delete both to read it from TF."""
 _COMMENT_WITHOUT_CAMERA = "Written by `ocular inspect`.\nCheck the dynamics."
 
 
@@ -91,12 +91,11 @@ def inspect(
         )
         print(f"Settings: {out}")
         _save_picture(found, picture)
-    if problems := found.extraction.problems:
-        raise OcularError("\n  - ".join([f"{bag} cannot be calibrated on yet:", *problems]))
-    print(
-        "No fault found. Next:",
-        shlex.join(["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]),
-    )
+    if found.problems:
+        raise OcularError("\n  - ".join([f"{bag} cannot be calibrated on yet:", *found.problems]))
+    verdict = "\n  - ".join(["It can be calibrated on, but:", *found.warnings]) + "\n"
+    command = ["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]
+    print(f"{verdict if found.warnings else 'No fault found. '}Next: {shlex.join(command)}")
 
 
 def replay(
@@ -124,16 +123,13 @@ def replay(
 
 
 def _print_findings(found: "Survey") -> None:
-    import numpy as np
-
-    from ocular_ros.model.novelty import KnownGround
     from ocular_ros.motion.history import remembered_steps
 
     settings, data, stream = found.settings, found.extraction.transitions, found.feed.stream
-    usable = data.status == 0
+    for reason in found.reasons:
+        print(reason)
     if settings.terrain.has_camera:
         _print_camera(found)
-        usable &= KnownGround.anything(len(settings.classes.distinct)).status(data.footprint) == 0
     else:
         print("Camera: none, so terrain.source is none: one model serves all ground")
     remembered = remembered_steps(stream.dynamics) * settings.dynamics.dt
@@ -147,7 +143,7 @@ def _print_findings(found: "Survey") -> None:
                 "so its regions will be wide: shorten the path from the command to the base"
             )
     print(
-        f"Transitions: {np.count_nonzero(usable)} usable of {len(data)}, at dt = "
+        f"Transitions: {found.usable} usable of {len(data)}, at dt = "
         f"{settings.dynamics.dt} s ({settings.dynamics.model})"
     )
     for cause, count in found.extraction.dropped.items():
@@ -155,24 +151,38 @@ def _print_findings(found: "Survey") -> None:
 
 
 def _print_camera(found: "Survey") -> None:
-    settings, stream = found.settings, found.feed.stream
-    camera, names, seen = (
-        settings.camera,
-        settings.classes.distinct,
-        stream.mapper.census.sum(axis=0),
+    settings, mapper = found.settings, found.feed.stream.mapper
+    camera, has_masks = settings.camera, settings.terrain.source == "masks"
+    if not has_masks:
+        print("Camera: colour and no mask, so terrain.source is rgb")
+    images, count = (
+        ("masks", found.feed.received["semantic_segmentation"])
+        if has_masks
+        else ("colour images", found.feed.received["rgb"])
     )
-    masks = found.feed.received["semantic_segmentation"]
-    print(f"Sync: {stream.mapper.frames} of {masks} masks were paired with depth and odometry")
-    print(
-        f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}" if camera.xyz else "Mount: unknown"
-    )
+    print(f"Sync: {mapper.frames} of {count} {images} were paired with depth and odometry")
+    if camera.xyz:
+        print(f"Mount: xyz {list(camera.xyz)}, rpy {list(camera.rpy)}")
+    elif not found.feed.joints:
+        print("Mount: unknown")
+    if height := mapper.ground.base_height:
+        print(f"The base frame is {height:.2f} m above the ground")
+    if has_masks:
+        _print_classes(found)
+
+
+def _print_classes(found: "Survey") -> None:
+    from ocular_ros.bags.merging import merges_in_words
+
+    classes, seen = found.feed.stream.settings.classes, found.feed.stream.mapper.census.sum(axis=0)
     shares = [
-        f"{name} {seen[code] / seen.sum():.0%}"
-        + " (obstacle)" * (name in settings.classes.obstacles)
-        for code, name in enumerate(names, 1)
+        f"{name} {seen[code] / seen.sum():.0%}" + " (obstacle)" * (name in classes.obstacles)
+        for code, name in enumerate(classes.distinct, 1)
         if seen[code]
     ]
-    print(f"Classes seen: {', '.join(shares) or 'none'}")
+    print(f"Classes seen: {', '.join(shares) or 'none'}", *merges_in_words(classes), sep="\n  ")
+    if classes.unknown:
+        print(f"Read as unknown, by classes.unknown: {', '.join(map(str, classes.unknown))}")
     if foreign := sorted(found.extraction.foreign_labels):
         print(f"In the masks but not in the settings: {', '.join(foreign)}")
 
@@ -193,7 +203,11 @@ def _save_picture(found: "Survey", path: Path) -> None:
         _PICTURES.write(
             path,
             frame_picture(
-                depth, codes.reshape(mask.shape[:2]), footprint, found.settings.classes.distinct
+                depth,
+                codes.reshape(mask.shape[:2]),
+                footprint,
+                stream.settings.classes.distinct,
+                fit=stream.settings.camera.mask_fit,
             ).data,
         )
         print(f"Picture: {path}")

@@ -69,7 +69,7 @@ class Guess:
             self._clues.add_mask(raw, typename)
             self.has_news = True
         elif name == "semantic_labels":
-            self._clues.add_labels(raw)
+            self._clues.add_labels(raw, typename)
         elif name == "cmd_vel" and not self._strafes and self._is_told_sideways():
             self._strafes = Response.read(self._motion, HOLONOMIC).strafes()
             self.has_news |= self._strafes

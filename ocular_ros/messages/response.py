@@ -9,10 +9,12 @@ import numpy as np
 from ocular_ros.arrays import Bools, Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
-from ocular_ros.messages.motion import action_from, odometry_from
+from ocular_ros.messages.base_odometry import BaseOdometry
+from ocular_ros.messages.motion import action_from
 from ocular_ros.motion.presets import PLANAR_COMMAND, Dynamics, build_dynamics, curvature
 from ocular_ros.readings import LARGEST_VALUE, SECOND
 from ocular_ros.settings import DynamicsSettings
+from ocular_ros.settings.robot import OdometrySettings
 
 HOLONOMIC = build_dynamics(DynamicsSettings(model="omnidirectional"))
 """Its action holds all that a Twist can ask in the plane."""
@@ -47,21 +49,27 @@ class Response(NamedTuple):
 
     @classmethod
     def read(
-        cls, messages: Iterable[tuple[str, str, int, bytes | memoryview]], dynamics: Dynamics
+        cls,
+        messages: Iterable[tuple[str, str, int, bytes | memoryview]],
+        dynamics: Dynamics,
+        frames: OdometrySettings | None = None,
     ) -> "Response":
-        """From odometry and commands, skipping what is unusable.
+        """From odometry, commands and transforms, skipping what is unusable.
 
         Each message is its input's name, its type, its time of arrival (ns) and its bytes.
         """
         readings: list[tuple[float, ...]] = []
         commands: list[tuple[float, ...]] = []
-        now, newest = 0.0, 0
+        now, newest, base = 0.0, 0, BaseOdometry(frames or OdometrySettings())
         for name, typename, log_time, raw in messages:
-            if typename not in cdr.INPUT_TYPES[name]:
+            if typename not in cdr.INPUT_TYPES[name] or (name == "tf" and not base.wants_tf):
                 continue
             try:
                 message = cdr.decode(raw, typename)
-                reading = odometry_from(message) if name == "odom" else None
+                if typename == cdr.TF:
+                    base.add_transforms(message, name == "tf")
+                    continue
+                reading = base.read(message) if name == "odom" else None
             except OcularError:
                 continue  # The stream reports it.
             if reading is None:
@@ -93,7 +101,7 @@ class Response(NamedTuple):
         if len(rows) < _FEWEST_ROWS:
             return None
         rates = np.diff(self.twists, axis=0) / np.diff(self.times)[:, None]
-        twist, asked = self.twists[rows], self._asked()
+        twist, asked = self.twists[rows], self.asked()
         known = np.c_[twist, twist[:, :2] * twist[:, 2:], rates[rows - 1], np.ones(len(rows))]
         axes = np.flatnonzero((np.ptp(asked, axis=0) > _MOVING) & (np.ptp(twist, axis=0) > 0))
         block, costs = (
@@ -121,7 +129,7 @@ class Response(NamedTuple):
 
     def strafes(self) -> bool:
         """Whether the base is told to move sideways, and its pose follows."""
-        asked = self._asked()
+        asked = self.asked()
         if not (self._is_commanded().any() and np.any(np.abs(asked[:, 1]) > _MOVING)):
             return False
         moved = np.diff(self.poses[:, :2] @ (1, 1j)) * np.exp(-1j * self.poses[:-1, 2])
@@ -142,7 +150,7 @@ class Response(NamedTuple):
         length = float(np.median(turn[turning] / wz[turning]))
         return length if length > 0 else None
 
-    def _asked(self) -> Floats:
+    def asked(self) -> Floats:
         """K x 3: what each command asks of vx, vy and wz."""
         asked = np.zeros((len(self.actions), 3))
         if self.dynamics.steers:

@@ -26,10 +26,21 @@ class Health:
         """Ticks since the last report, by status."""
         self._started = self._reported_at = time.monotonic()
         self._received: Counter[str] = Counter()
+        self._known_jumps = feed.stream.jumps.copy()
 
     def reports(self) -> dict[str, Report]:
         """The state of the inputs and of the answers since the last call."""
-        return {"inputs": self._inputs(), "coverage": self._coverage()}
+        return {"inputs": self._inputs(), "coverage": self._coverage(), **self._jumps()}
+
+    def _jumps(self) -> dict[str, Report]:
+        """Only the report after a jump warns of it, so that the log has it once."""
+        jumps = self._feed.stream.jumps
+        new, self._known_jumps = jumps - self._known_jumps, jumps.copy()
+        values = {cause.value: count for cause, count in jumps.items()}
+        if new:
+            causes = " and a ".join(cause.value for cause in new)
+            return {"odometry": Report(WARN, f"the map was cleared after a {causes}", values)}
+        return {"odometry": Report(OK, "steady again", values)} if jumps else {}
 
     def _inputs(self) -> Report:
         feed, stream, now = self._feed, self._feed.stream, time.monotonic()

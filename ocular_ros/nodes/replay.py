@@ -10,6 +10,7 @@ from rclpy.node import Node
 
 from ocular_ros.bags.reader import Bag, Message
 from ocular_ros.errors import OcularError
+from ocular_ros.messages.cdr import LABEL_INFO
 from ocular_ros.nodes.endpoints import LATCHED, message_class
 from ocular_ros.nodes.second_context import SecondContext, has_other_type
 from ocular_ros.nodes.spinning import ros_context
@@ -39,7 +40,7 @@ def replay(
                 stack.callback((second := SecondContext(nodes[0])).destroy)
                 nodes.append(second.node)
             node = next(node for node in nodes if not has_other_type(node, topic, kind))
-            qos = LATCHED if topic.endswith("/tf_static") else 100
+            qos = LATCHED if topic.endswith("/tf_static") or typename == LABEL_INFO else 100
             publishers[topic, typename] = node.create_publisher(kind, topic, qos)
         if not publishers:
             raise OcularError(f"{path} has no message that can be published here")

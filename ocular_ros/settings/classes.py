@@ -46,7 +46,7 @@ class ClassSettings(Group):
         default=(),
         description="Classes that are no obstacle although they are raised, such as tall grass.",
     )
-    merged: tuple[Alias, ...] = Field(
+    merged: tuple[Annotated[str, StringConstraints(pattern="=")], ...] = Field(
         default=(),
         description="Written by calibration into its model: the names that it merged, each as "
         "'name=class'.",
@@ -140,4 +140,6 @@ class ClassSettings(Group):
 
 
 def _pairs(entries: Iterable[str]) -> dict[str, str]:
-    return {left.strip(): right.strip() for left, right in (each.split("=") for each in entries)}
+    return {
+        left.strip(): right.strip() for left, right in (each.rsplit("=", 1) for each in entries)
+    }

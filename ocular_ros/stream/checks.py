@@ -3,6 +3,8 @@
 Each reports to `Faults` only when its evidence can tell a fault from sound data.
 """
 
+import math
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +18,7 @@ from ocular_ros.terrain.map import GROUND_BAND
 
 _POINTS_CHECKED = 400
 _STILL = 0.02
+_STEEPEST_BASE = math.radians(40)
 
 
 def check_frame(
@@ -54,6 +57,34 @@ def check_frame(
     # Walls that were not listed as obstacles stand behind the ground, so take the nearest points.
     ground = ground[np.argsort(depths[ground])[: len(ground) // 3]]
     return (rays[:, ground] * depths[ground].astype(float)).T if len(ground) >= 20 else None
+
+
+def fitting_step(period: float, dt: float) -> float | None:
+    """A step (s) for odometry that comes each `period`, if `dt` is too short for it."""
+    return min(math.ceil(20 * period - 0.1) / 20, 2.0) if period > 1.25 * dt else None
+
+
+def check_rate(faults: Faults, periods: Sequence[float], dt: float) -> None:
+    """Check that odometry, which lately came at these `periods` (s), can show a step's outcome."""
+    period = statistics.median(periods)
+    problem = None
+    if step := fitting_step(period, dt):
+        problem = (
+            f"odometry comes every {period:.2f} s, too seldom to show the outcome of a step of "
+            f"{dt} s: calibrate with a dynamics.dt of {step}, or publish it faster"
+        )
+    faults.report("odom rate", problem)
+
+
+def check_upright(faults: Faults, reading: Odometry) -> None:
+    """Check that the base stands as a ground robot can."""
+    problem = None
+    if (tilt := math.acos(max(min(reading.up[2], 1.0), -1.0))) > _STEEPEST_BASE:
+        problem = (
+            f"Odometry.pose has the base tilted by {math.degrees(tilt):.0f} degrees. If it is a "
+            "sensor's, publish the transform to base_link; if its world is tilted, set odometry.up"
+        )
+    faults.report("odom tilt", problem)
 
 
 def check_twist_frame(faults: Faults, readings: Sequence[Odometry]) -> None:

@@ -29,6 +29,7 @@ class Faults:
         self.active: dict[str, str] = {}
         """The message of each check that is failing now."""
         self._message: dict[str, str] = {}
+        self._raised: set[str] = set()
         self._passed: Counter[str] = Counter()
         self._failed: Counter[str] = Counter()
         self._contrary_run: Counter[str] = Counter()
@@ -49,6 +50,7 @@ class Faults:
         self._contrary_run[check] = 0
         if problem:
             self.active[check] = problem
+            self._raised.add(check)
         else:
             self.active.pop(check, None)
 
@@ -64,10 +66,18 @@ class Faults:
         """Whether `check` has ever had the evidence to pass."""
         return self._passed[check] > 0
 
+    def prevails(self, check: str) -> bool:
+        """Whether `check` has failed more often than not."""
+        return self._failed[check] > self._passed[check]
+
     def prevailing(self) -> list[str]:
-        """The messages of the checks that failed more often than not."""
+        """The messages of the checks that have."""
+        return [message for check, message in self._message.items() if self.prevails(check)]
+
+    def passing(self) -> list[str]:
+        """The messages of the other checks that were faults for a time."""
         return [
             message
             for check, message in self._message.items()
-            if self._failed[check] > self._passed[check]
+            if check in self._raised and not self.prevails(check)
         ]

@@ -11,7 +11,7 @@ from ocular_ros.arrays import Floats
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.status import Fault
-from ocular_ros.stream.checks import check_response, check_twist_frame
+from ocular_ros.stream.checks import check_rate, check_response, check_twist_frame, check_upright
 from ocular_ros.stream.faults import Faults
 
 _SAMPLE_PERIOD = SECOND * 19 // 200
@@ -72,7 +72,8 @@ class MotionWatch:
         """The newest reading whose pose was not held over from the one before."""
         self._repeats = 0
         self._message_period: float | None = None
-        self._stamp_period = 0.0
+        self._dt = dynamics.dt
+        self._stamp_periods: deque[float] = deque([0.0], maxlen=9)
         self._holds = {"position": _Hold(), "orientation": _Hold()}
         self._commanded_for = 0.0
         self._twist_changes: deque[int] = deque(maxlen=4)
@@ -113,7 +114,7 @@ class MotionWatch:
 
     def add_timeout(self) -> None:
         """Note that a clock finds the next stamp overdue. A few extra repeats then suffice."""
-        if (self._repeats - 1) * (self._message_period or 1.0) > self._stamp_period:
+        if (self._repeats - 1) * (self._message_period or 1.0) > self._stamp_periods[-1]:
             self._report_standstill()
 
     def _report_standstill(self) -> None:
@@ -134,7 +135,7 @@ class MotionWatch:
         else:
             seconds = 0.0 if broken else (reading.stamp - before.stamp) / SECOND
             if seconds:
-                self._stamp_period = seconds
+                self._stamp_periods.append(seconds)
                 period, usual = seconds / (repeats + 1), self._message_period
                 self._message_period = period if usual is None else usual + 0.2 * (period - usual)
             self._watch_values(before, reading, seconds)
@@ -215,6 +216,9 @@ class MotionWatch:
             self._check_axis(axis, samples, windows)
         self._check_frozen_twist(windows[2])
         self._has_moved |= max(map(abs, reading.twist)) > _MOVING
+        if self._sampled % 3 == 0:
+            check_rate(self._faults, self._stamp_periods, self._dt)
+            check_upright(self._faults, reading)
         if self._sampled % 10 == 0:
             check_twist_frame(self._faults, [each.odometry for each in samples[-11:]])
         if self._sampled % 20 == 0:
