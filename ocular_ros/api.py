@@ -102,7 +102,8 @@ def read_bags(
     if not paths:
         raise OcularError("there is no bag to read")
     settings = settings.bound_to(model.settings) if model else settings
-    return Transitions.join([each.transitions for each in extract_all(paths, settings)])
+    found = extract_all(paths, settings, backbone=model.backbone if model else None)
+    return Transitions.join([each.transitions for each in found])
 
 
 def write_report(

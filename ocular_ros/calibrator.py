@@ -1,6 +1,6 @@
 """From images to a Gaussian, without ROS.
 
-1. `stream` pairs each mask with its depth and pose, and projects it into the terrain map.
+1. `stream` pairs each mask or colour image with its depth and pose, and adds it to the map.
 2. At each command it makes a tick: the twist, its history, and the map's crop around the robot.
 3. `predict` encodes that footprint, and takes the calibrated step.
 4. One step later, the outcome moves the tracked threshold that the answer used.
@@ -49,6 +49,7 @@ class Calibrator:
         self._awaiting_outcome: dict[int, Prediction] = {}
         self.model = model.at(settings.alpha, settings.confidence)
         self.tracking = Tracking(self.model, settings.monitor.enabled)
+        self.stream.mapper.colour.use(model.backbone, model.looks)
 
     def predict(self, tick: Tick) -> Prediction:
         """Answer the tick's action (m), or each of its actions (N x m)."""
@@ -76,6 +77,9 @@ class Calibrator:
         tracking.use(model, tracked)
         self.model, self.tracking = model, tracking
         self._awaiting_outcome.clear()
+        if model.backbone:
+            self.stream.settings = self.stream.settings.bound_to(model.settings)
+            self.stream.mapper.colour.use(model.backbone, model.looks)
 
     def use_classes(self, model: Model, settings: Settings) -> None:
         """Switch to this model `with_classes`, keeping the map and the tracking."""

@@ -4,7 +4,7 @@ Stamps are integer nanoseconds, since a float64 of epoch seconds cannot hold the
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ocular_ros.arrays import Array
@@ -87,6 +87,16 @@ class MaskImage(NamedTuple):
     """Height x width integer ids, or height x width x channels of uint8 colour."""
     rgb_channels: tuple[int, int, int] = (0, 1, 2)
     """Where red, green and blue lie along the last axis of a colour mask."""
+
+
+class ColourImage(NamedTuple):
+    """A colour image that is decoded only if it is needed."""
+
+    stamp: int
+    checksum: int
+    """Of its data, to tell a repeat."""
+    read: Callable[[], Array]
+    """Gives height x width x 3 uint8 in RGB order, or raises an OcularError."""
 
 
 class LabelTable(NamedTuple):

@@ -1,9 +1,9 @@
-"""Bags to transitions: only footprints and motion are kept, never images."""
+"""Bags to transitions: of the images, only footprints and a few thumbnails are kept."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ocular_ros.bags.input_choice import InputChoice
@@ -13,6 +13,8 @@ from ocular_ros.messages.feed import Feed
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Recorder, Stream
+from ocular_ros.terrain.backbone import Backbone, backbone_for
+from ocular_ros.terrain.photographs import Album, Photograph
 
 Progress = Callable[[float], object]
 """Called with the share of one bag that was done since the last call."""
@@ -28,6 +30,7 @@ class Extraction:
     path: Path
     topics: dict[str, str]
     transitions: Transitions
+    photographs: list[Photograph] = field(default_factory=list, kw_only=True)
     dropped: Counter[str]
     foreign_labels: set[str]
     problems: list[str]
@@ -70,17 +73,27 @@ def read_bag(
     return found, feed
 
 
-def extract(path: Path, settings: Settings, progress: Progress | None = None) -> Extraction:
-    """The transitions of one bag.
+def extract(
+    path: Path,
+    settings: Settings,
+    progress: Progress | None = None,
+    backbone: Backbone | None = None,
+) -> Extraction:
+    """The transitions of one bag. A model's `backbone` takes the place of `terrain.weights`.
 
     Raises:
         OcularError: The bag is damaged, lacks an input or shows a fault; all are listed.
     """
+    album, backbone = Album(), backbone or backbone_for(settings.terrain)
+
+    def prepare(stream: Stream) -> None:
+        stream.mapper.colour.backbone, stream.mapper.colour.album = backbone, album
+
     with Bag(path) as bag:
-        extraction, _ = read_bag(bag, settings, progress)
+        extraction, _ = read_bag(bag, settings, progress, prepare)
     if extraction.problems:
         raise OcularError("\n  - ".join([f"{path} cannot be used:", *extraction.problems]))
-    return extraction
+    return replace(extraction, photographs=album.photographs)
 
 
 def extract_all(
@@ -88,13 +101,15 @@ def extract_all(
     settings: Settings,
     progress: Progress = lambda _: None,
     scheduler: str | None = None,
+    backbone: Backbone | None = None,
 ) -> list[Extraction]:
     """Extract each bag, on all cores or on the Dask cluster at `scheduler`, in the order given.
 
     Raises:
         OcularError: As `extract`, or a bag is there twice and would count as independent data.
     """
-    extractions = list(_extract_each(paths, settings, progress, scheduler))
+    backbone = backbone or backbone_for(settings.terrain)
+    extractions = list(_extract_each(paths, settings, progress, scheduler, backbone))
     first_with: dict[bytes, Path] = {}
     for each in extractions:
         content = each.transitions.stamp.tobytes() + each.transitions.outcome.tobytes()
@@ -107,12 +122,16 @@ def extract_all(
 
 
 def _extract_each(
-    paths: Sequence[Path], settings: Settings, progress: Progress, scheduler: str | None
+    paths: Sequence[Path],
+    settings: Settings,
+    progress: Progress,
+    scheduler: str | None,
+    backbone: Backbone | None,
 ) -> Iterator[Extraction]:
     files = (file for path in paths for file in (path, *path.glob("*")) if file.is_file())
     small = sum(file.stat().st_size for file in files) < _BYTES_WORTH_WORKERS
     if not scheduler and (len(paths) == 1 or small):
-        yield from (extract(path, settings, progress) for path in paths)
+        yield from (extract(path, settings, progress, backbone) for path in paths)
         return
     import joblib
 
@@ -121,7 +140,9 @@ def _extract_each(
             _join_cluster(scheduler, stack)
             stack.enter_context(joblib.parallel_config(backend="dask"))
         workers = -1 if scheduler else min(len(paths), joblib.cpu_count())
-        jobs = (joblib.delayed(extract)(path.absolute(), settings) for path in paths)
+        jobs = (
+            joblib.delayed(extract)(path.absolute(), settings, None, backbone) for path in paths
+        )
         for extraction in joblib.Parallel(workers, batch_size=1, return_as="generator")(jobs):
             progress(1.0)
             yield extraction

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Array, Bools, Floats, Ints
-from ocular_ros.readings import SECOND, Odometry
+from ocular_ros.readings import SECOND, MaskImage, Odometry
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.stream import Stream
 from ocular_ros.stream.camera_watch import View
@@ -149,6 +149,7 @@ class Sightings:
     def _names_at(self, view: View, samples: Ints) -> Ints:
         """The number of each sample's name; -1 if it has none."""
         mask, table = view.frame.mask, view.frame.table
+        assert isinstance(mask, MaskImage)
         pixels: Array = view.sampler.mask_values(mask, self.settings.camera.mask_fit)[samples]
         values, back = np.unique(
             self._lookup.values(pixels, mask.rgb_channels) & 0xFFFFFFFF, return_inverse=True

@@ -188,10 +188,15 @@ def _print_classes(found: "Survey") -> None:
 
 
 def _save_picture(found: "Survey", path: Path) -> None:
+    from ocular_ros.readings import MaskImage
     from ocular_ros.report.charts import frame_picture
 
     stream = found.feed.stream
-    if (frame := stream.mapper.last_frame) and stream.odometry:
+    if (
+        (frame := stream.mapper.last_frame)
+        and isinstance(frame.mask, MaskImage)
+        and stream.odometry
+    ):
         mask = frame.mask.pixels
         codes = stream.mapper.classes.codes(
             mask.reshape(-1, *mask.shape[2:]), frame.mask.rgb_channels

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ocular_ros.model.transitions import Transitions
     from ocular_ros.report.assessment import Assessment
     from ocular_ros.settings import Settings
+    from ocular_ros.terrain.backbone import Backbone
+    from ocular_ros.terrain.photographs import Photograph
 
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="Bag folders or storage files.")]
 FAILED_CHECK = 3
@@ -71,6 +73,7 @@ def calibrate(
     from ocular_ros.model.storage import REPORT
     from ocular_ros.report.assessment import Assessment
     from ocular_ros.report.evaluation import evaluation_page, reconstruction_section
+    from ocular_ros.report.photographs import photograph_sections
     from ocular_ros.research.methods import check_method, fit_method
     from ocular_ros.settings.file import load_settings
 
@@ -88,25 +91,30 @@ def calibrate(
     folder.check_destination(out, force)
     base = Extension.of(earlier, settings) if earlier else None
     settings = base.settings if base else settings
-    transitions, dropped, notes = _read(bags, settings, scheduler)
+    backbone = base.backbone if base else None
+    transitions, dropped, notes, photographs = _read(bags, settings, backbone, scheduler)
     names = _names(bags)
     if base:
         transitions, names = base.joined(transitions), [*base.names, *names]
     with progress_bar("Calibrating", 1):
-        calibration = Calibration(transitions, settings, seed, base and base.nominal)
+        calibration = Calibration(
+            transitions, settings, seed, base and base.nominal, backbone=backbone
+        )
         model = fit_method(calibration, method)
+    transitions = calibration.transitions
     held_out = transitions[calibration.split.held_out]
     found = Assessment(
         str(out), evaluation.evaluate(model, held_out), names, transitions,
         is_held_out=True, dropped=dropped, notes=notes,
     )  # fmt: skip
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
+    sections = photograph_sections(model, photographs)
+    if calibration.reconstruct:
+        sections.append(reconstruction_section(examples, calibration.reconstruct(examples)))
     page = evaluation_page(
         f"ocular calibrate: {method}",
         found,
-        [reconstruction_section(examples, calibration.reconstruct(examples))]
-        if calibration.reconstruct
-        else [],
+        sections,
     )
     save = partial(
         folder.save,
@@ -162,7 +170,7 @@ def evaluate(
         origin = Provenance.read(path, model)
         settings = (given or origin.settings).bound_to(model.settings)
         model = model.at(settings.alpha, settings.confidence)
-        transitions, dropped, notes = read(settings)
+        transitions, dropped, notes, _ = read(settings, model.backbone)
         if not len(origin.marks) and (namesakes := sorted(set(names) & set(origin.bags))):
             notes = [*notes, f"The calibration had a bag of the same name: {', '.join(namesakes)}."]
         result = evaluation.evaluate(model, transitions, online and settings.monitor.enabled)
@@ -212,14 +220,14 @@ def _save_or_rescue(save: Callable[[Path], None], out: Path) -> None:
 
 
 def _read(
-    bags: list[Path], settings: "Settings", scheduler: str | None
-) -> tuple["Transitions", Counter[str], list[str]]:
-    """The transitions, what was dropped by its cause, and sentences for the verdict."""
+    bags: list[Path], settings: "Settings", backbone: "Backbone | None", scheduler: str | None
+) -> tuple["Transitions", Counter[str], list[str], list["Photograph"]]:
+    """The transitions, what was dropped by its cause, sentences for the verdict, and pictures."""
     from ocular_ros.bags.extract import extract_all
     from ocular_ros.model.transitions import Transitions
 
     with progress_bar("Reading bags", len(bags)) as advance:
-        extractions = extract_all(bags, settings, advance, scheduler)
+        extractions = extract_all(bags, settings, advance, scheduler, backbone)
     dropped = sum((each.dropped for each in extractions), Counter[str]())
     for cause, count in dropped.items():
         print(f"Dropped {count}: {cause}")
@@ -228,7 +236,8 @@ def _read(
         notes.append(
             f"In the masks but not in the settings, so never calibrated: {', '.join(foreign)}."
         )
-    return Transitions.join([each.transitions for each in extractions]), dropped, notes
+    transitions = Transitions.join([each.transitions for each in extractions])
+    return transitions, dropped, notes, [one for each in extractions for one in each.photographs]
 
 
 def _names(bags: list[Path]) -> list[str]:

@@ -90,7 +90,7 @@ class Guess:
         """What should replace `model`, if anything. `census` is that of its stream's mapper."""
         self.has_news, stored = False, model.settings
         known, seen = stored.classes, self._clues.classes()
-        is_open = _leaves_classes(given) and stored.terrain.has_camera
+        is_open = _leaves_classes(given) and stored.terrain.source == "masks"
         same_form = _form(known) == _form(seen)
         if not given.model and (
             (stored.dynamics.model, stored.terrain.has_camera)
@@ -140,7 +140,7 @@ def _leaves_classes(given: Settings) -> bool:
     """A model that is not learning could do nothing with a new class."""
     classes = given.classes
     is_given = bool(classes.names or classes.mask_values)
-    return not is_given and given.terrain.has_camera and (given.learns or not given.model)
+    return not is_given and given.terrain.source == "masks" and (given.learns or not given.model)
 
 
 def _form(classes: ClassSettings) -> tuple[bool, bool]:

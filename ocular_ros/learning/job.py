@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.backbone import Backbone
 
 
 class Job(NamedTuple):
@@ -15,3 +16,4 @@ class Job(NamedTuple):
     """The running model's, with the robot's `tube_horizon`."""
     nominal: Nominal | None
     seed: int
+    backbone: Backbone | None = None

@@ -152,7 +152,7 @@ class Learner:
         self.fits += 1
         settings = model.settings.model_copy(update={"tube_horizon": horizon})
         rows = self.store.outdating(self._fit.changes)
-        self._pending = self._submit(Job(rows, settings, model.nominal, self.fits))
+        self._pending = self._submit(Job(rows, settings, model.nominal, self.fits, model.backbone))
 
     def _receive(self, future: Future[Model | None]) -> None:
         self._pending, self.problem, running = None, "", self._calibrator.model
@@ -163,7 +163,7 @@ class Learner:
             return
         if candidate is None or not _is_comparable(candidate, running):
             return
-        if lost := _established(running) - {leaf.terrain for leaf in candidate.leaves}:
+        if lost := _forgotten(running, candidate, self.store.rows):
             names = ", ".join(running.settings.classes.names[code - 1] for code in sorted(lost))
             self.problem = f"a new model would forget {names}: drive there too"
             return
@@ -175,12 +175,25 @@ class Learner:
 
     def _swap(self, trial: Trial) -> None:
         calibrator, changes = self._calibrator, self._tried_changes
-        model = trial.candidate.with_classes(calibrator.model.settings.classes)
+        model = trial.candidate
+        if not model.looks:
+            model = model.with_classes(calibrator.model.settings.classes)
         tracking = calibrator.tracking
         calibrator.swap(model, trial.tracking(tracking, changes), tracking.enabled)
-        self.store.rows = self.store.outdating(changes)
+        self.store.rows = model.with_its_terrains(self.store.outdating(changes))
         self._changes.learned(changes)
         self.swaps += 1
+
+
+def _forgotten(running: Model, candidate: Model, rows: Transitions) -> set[int]:
+    """The codes of the running model's terrains whose ground has no leaf in the candidate."""
+    kept = {leaf.terrain for leaf in candidate.leaves}
+    missing = _established(running) - kept
+    if not (missing and candidate.looks):
+        return missing
+    # Groups that were discovered apart may since have proved to be one.
+    is_kept = np.isin(candidate.with_its_terrains(rows).terrain, list(kept))
+    return {code for code in missing if np.sum((2 * is_kept - 1)[rows.terrain == code]) < 0}
 
 
 def _established(model: Model) -> set[int]:

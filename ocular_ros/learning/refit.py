@@ -26,12 +26,17 @@ def refit(job: Job) -> Model | None:
     if not len(job.rows):
         return None
     try:
-        model = fit_learned(Calibration(job.rows, job.settings, job.seed, job.nominal, eager=True))
+        model = fit_learned(
+            Calibration(
+                job.rows, job.settings, job.seed, job.nominal, eager=True, backbone=job.backbone
+            )
+        )
     except TooLittleDataError:
         return None
+    settings = model.settings if model.looks else job.settings  # Colour discovers its classes.
     # As stored it holds nothing of scikit-learn, which the node must not import.
     model = from_files(
-        files_of(replace(model, settings=job.settings, is_learning=True)), "the learned model"
+        files_of(replace(model, settings=settings, is_learning=True)), "the learned model"
     )
     # These travel with it, so that the node need not work them out between two ticks.
     _ = model.predictor, model.tube_thresholds2, model.latent_units, model.fingerprint

@@ -20,5 +20,4 @@ def start_from(settings: Settings, guess: Guess) -> tuple[Model, Transitions | N
     if not settings.learns:
         return model, None
     guess.listed = model.settings.classes.obstacles
-    classes = model.settings.classes.followed_by(settings.classes.distinct)
-    return model.with_classes(classes), load_transitions(folder, model)
+    return model.with_more_classes(settings.classes.distinct), load_transitions(folder, model)

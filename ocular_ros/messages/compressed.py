@@ -1,5 +1,6 @@
-"""image_transport's `compressed` (PNG) and `compressedDepth` (PNG or RVL) payloads."""
+"""image_transport's `compressed` (PNG or JPEG) and `compressedDepth` (PNG or RVL) payloads."""
 
+import io
 import struct
 
 import numpy as np
@@ -39,6 +40,25 @@ def decompress_png(image_format: str, data: Array, name: str) -> Array:
     if pixels.ndim == 3 and pixels.dtype != np.uint8:
         raise OcularError("CompressedImage.data is a colour PNG, which must have 8 bits a channel")
     return pixels
+
+
+def decompress_colour(image_format: str, data: Array) -> Array:
+    """The pixels of a colour JPEG or PNG, as RGB."""
+    from PIL import Image  # Unlike OpenCV, it tells the size first, and refuses a truncated JPEG.
+
+    try:
+        with Image.open(io.BytesIO(data.data), formats=["JPEG", "PNG"]) as image:
+            check_size(*image.size)
+            if image.mode not in ("RGB", "RGBA", "P"):
+                raise OcularError(
+                    f"CompressedImage.format is {image_format!r} and the data has no colour: "
+                    "check topics.rgb"
+                )
+            pixels = np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise OcularError("CompressedImage.data is not a whole JPEG or PNG") from error
+    # The encoder takes its input for BGR, also when it says that it was given RGB.
+    return pixels[:, :, ::-1] if "compressed rgb" in image_format else pixels
 
 
 def decompress_depth(image_format: str, data: Array) -> Array:

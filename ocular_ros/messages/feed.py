@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.base_odometry import BaseOdometry
 from ocular_ros.messages.camera import intrinsics_from, labels_from
 from ocular_ros.messages.cdr import INPUT_TYPES, POINT_CLOUD, decode
 from ocular_ros.messages.clouds import depth_from_cloud
-from ocular_ros.messages.images import depth_from, mask_from
+from ocular_ros.messages.images import colour_from, depth_from, mask_from
 from ocular_ros.messages.motion import action_from
+from ocular_ros.readings import Intrinsics
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream
+from ocular_ros.stream.colour import ColourCamera
 from ocular_ros.stream.mapper import MovingMount
 
 _STAMP_END = 12
@@ -24,14 +28,16 @@ def needed_inputs(settings: Settings, command_input: str) -> list[str]:
     if not settings.terrain.has_camera:
         return ["odom", command_input]
     needed = ["odom", "camera_info", "depth", "semantic_segmentation", command_input]
-    if not (settings.classes.ids or settings.classes.colors):
+    if settings.terrain.source == "rgb":
+        needed[3] = "rgb"
+    elif not (settings.classes.ids or settings.classes.colors):
         needed.insert(2, "semantic_labels")
     return needed if settings.camera.xyz else ["tf_static", *needed]
 
 
 def optional_inputs(settings: Settings) -> list[str]:
     """The inputs that are used if they are there."""
-    return ["tf_static", "tf"]
+    return ["tf_static", "tf", *["rgb_info"] * (settings.terrain.source == "rgb")]
 
 
 class Feed:
@@ -45,7 +51,7 @@ class Feed:
         ]
         self.received: Counter[str] = Counter()
         self.frame_ids = {"odom": "odom", "base": "base_link"}
-        """The frame ids last seen: also `depth` and `mask`, once those have arrived."""
+        """The frame ids last seen: also `depth`, `mask` and `rgb`, once those have arrived."""
         self._camera = stream.settings.camera
         self.base = BaseOdometry(stream.settings.odometry)
         self._transforms = self.base.transforms
@@ -55,11 +61,16 @@ class Feed:
         self._camera_info: bytes | None = None
         """The last sound one, after its stamp: it seldom changes."""
         self._mask_is_aligned = True
+        self._colour_intrinsics: Intrinsics | None = None
+        self._colour_lacks = ""
+        """What is missing to place a colour camera that is not the depth's."""
         self._handlers: dict[str, Callable[[Any], None]] = {
             "odom": self._on_odometry,
             "depth": self._on_depth,
             "semantic_segmentation": self._on_mask,
             "semantic_labels": lambda message: stream.add_labels(labels_from(message)),
+            "rgb": self._on_colour,
+            "rgb_info": self._on_colour_info,
             "camera_info": self._on_camera_info,
             "tf_static": self._on_transforms,
             "tf": lambda message: self._on_transforms(message, moving=True),
@@ -71,7 +82,9 @@ class Feed:
     def wants(self, name: str) -> bool:
         """Whether messages of this input are of use now. /tf is busy, and seldom is."""
         if name == "tf" and name in self.optional:
-            return bool(self.joints or self.base.wants_tf or self.mount_problem())
+            return bool(
+                self.joints or self.base.wants_tf or self.mount_problem() or self._colour_lacks
+            )
         return name in self.inputs or name in self.optional
 
     def push(self, name: str, typename: str, raw: bytes | memoryview) -> None:
@@ -137,6 +150,22 @@ class Feed:
             )
         self.stream.add_mask(mask_from(message))
 
+    def _on_colour(self, message: Any) -> None:
+        self._note_frame("rgb", message.header.frame_id)
+        if self._colour_lacks:
+            raise OcularError(
+                f"the image's header.frame_id {self.frame_ids['rgb']!r} is another camera than the "
+                f"depth's {self.frame_ids['depth']!r}: {self._colour_lacks}, or set camera.aligned "
+                "if they do line up"
+            )
+        self.stream.add_mask(colour_from(message))
+
+    def _on_colour_info(self, message: Any) -> None:
+        if (found := intrinsics_from(message, self._camera.rectified)) != self._colour_intrinsics:
+            square = self._camera.square_pixels
+            self._colour_intrinsics = found._replace(fy=found.fx) if square else found
+            self._relate_frames()
+
     def _on_camera_info(self, message: Any) -> None:
         self.stream.mapper.set_intrinsics(intrinsics_from(message, self._camera.rectified))
 
@@ -163,6 +192,22 @@ class Feed:
             self._mask_is_aligned = self._transforms.same_viewpoint(frames["depth"], frames["mask"])
             if not self._mask_is_aligned:
                 self.stream.pairer.masks.clear()
+        if "rgb" in frames:
+            self._place_colour(frames["depth"], frames["rgb"])
+
+    def _place_colour(self, depth: str, colour: str) -> None:
+        intrinsics, transforms = self._colour_intrinsics, self._transforms
+        is_one = self._camera.aligned or transforms.same_viewpoint(depth, colour)
+        from_depth = np.eye(4) if is_one else transforms.between(colour, depth)
+        self._colour_lacks, self.stream.mapper.colour.camera = "", None
+        if from_depth is None:
+            self._colour_lacks = "publish the transform between them on /tf_static"
+        elif intrinsics:
+            self.stream.mapper.colour.camera = ColourCamera(intrinsics, from_depth)
+        elif not is_one:
+            self._colour_lacks = "point topics.rgb_info at its CameraInfo"
+        if self._colour_lacks:
+            self.stream.pairer.masks.clear()
 
     def _find_mount(self, base: str, camera: str) -> None:
         transforms, mapper = self._transforms, self.stream.mapper

@@ -1,5 +1,7 @@
-"""Depth images and masks, viewed in place in the message's own bytes."""
+"""Depth images, masks and colour images, viewed in place in the message's own bytes."""
 
+import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,13 @@ import numpy as np
 from ocular_ros.arrays import Array
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.cdr import IMAGE, build, stamp_of
-from ocular_ros.messages.compressed import check_size, decompress_depth, decompress_png
-from ocular_ros.readings import DepthImage, MaskImage
+from ocular_ros.messages.compressed import (
+    check_size,
+    decompress_colour,
+    decompress_depth,
+    decompress_png,
+)
+from ocular_ros.readings import ColourImage, DepthImage, MaskImage
 
 DEPTH_TYPES = {"32FC1": "f4", "64FC1": "f8", "16UC1": "u2", "mono16": "u2"}
 ID_TYPES = {
@@ -55,6 +62,22 @@ def mask_from(message: Any) -> MaskImage:
     else:
         raise _unsupported(message.encoding, "semantic_segmentation", [*ID_TYPES, *COLOUR_ORDERS])
     return MaskImage(stamp_of(message), pixels, (order.index("r"), 1, order.index("b")))
+
+
+def colour_from(message: Any) -> ColourImage:
+    """Take an Image or CompressedImage of the camera's own picture, to be decoded later.
+
+    Raises:
+        OcularError: The encoding is not one of colour, or the message contradicts itself.
+    """
+    if message.__msgtype__ != IMAGE:
+        read = partial(decompress_colour, message.format, message.data)
+    elif order := COLOUR_ORDERS.get(message.encoding):
+        channels = [order.index(name) for name in "rgb"]
+        read = partial(np.take, _view(message, "u1", len(order)), channels, axis=2)
+    else:
+        raise _unsupported(message.encoding, "rgb", list(COLOUR_ORDERS))
+    return ColourImage(stamp_of(message), zlib.crc32(message.data), read)
 
 
 def build_image(header: Any, pixels: Array, encoding: str) -> Any:

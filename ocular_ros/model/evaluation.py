@@ -110,7 +110,8 @@ def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Ev
     """
     if not len(transitions):
         raise OcularError("there is no transition to evaluate: no command was followed by odometry")
-    data, predictor = checked(transitions, model.dynamics, model.settings), model.predictor
+    data = model.labelled(checked(transitions, model.dynamics, model.settings))
+    predictor = model.predictor
     ground = model.describe(data.footprint, data.pose)
     situations = Situations.of(data.twist, data.history, ground, data.status)
     step = predictor.step(situations, data.action.T.copy())

@@ -10,6 +10,7 @@ from ocular_ros.model.folder import load, load_transitions
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.backbone import Backbone
 
 
 class Extension(NamedTuple):
@@ -19,6 +20,7 @@ class Extension(NamedTuple):
     settings: Settings
     transitions: Transitions
     nominal: Nominal | None
+    backbone: Backbone | None
 
     @classmethod
     def of(cls, path: Path, given: Settings) -> "Extension":
@@ -30,8 +32,14 @@ class Extension(NamedTuple):
         model = load(path)
         if (transitions := load_transitions(path, model)) is None:
             raise OcularError(f"{path} keeps no transitions to extend: give its bags instead")
-        stored = model.with_classes(model.settings.classes.followed_by(given.classes.distinct))
-        return cls(path, given.bound_to(stored.settings), transitions, model.nominal)
+        stored = model.with_more_classes(given.classes.distinct)
+        return cls(
+            path,
+            given.bound_to(stored.settings),
+            model.labelled(transitions),
+            model.nominal,
+            model.backbone,
+        )
 
     @property
     def names(self) -> list[str]:

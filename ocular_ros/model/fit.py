@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,17 @@ from ocular_ros.model.split import Split, split_by_time, split_rare_terrains
 from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.model.windows import calibrate_tube
 from ocular_ros.motion.axes import motion_axes
+from ocular_ros.motion.basis import SMALLEST_SPREAD, input_basis
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal, build_dynamics, regressors
 from ocular_ros.settings import Settings
+from ocular_ros.settings.classes import MAX_CLASSES
+from ocular_ros.terrain.backbone import Backbone, backbone_for
 from ocular_ros.terrain.encoder import Encoder
+from ocular_ros.terrain.looks import UNFAMILIAR, Looks, footprints_of, group_names, has_views
+
+if TYPE_CHECKING:
+    from ocular_ros.model.driving_groups import Driving
 
 _MIXTURE_AT_AN_EDGE = 0.12
 """The chance that two points around the robot differ in class: a 6% share of another."""
@@ -48,7 +55,8 @@ class Calibration:
     """One split of one data set, on which any number of methods can be fitted.
 
     An `eager` one is for a robot that waits for it. A terrain gets a leaf from seconds of data,
-    with no room to lower alpha later, and the networks train for less long.
+    with no room to lower alpha later, and the networks train for less long. A `backbone` takes
+    the place of the one that `terrain.weights` names.
     """
 
     def __init__(
@@ -58,6 +66,7 @@ class Calibration:
         seed: int = 0,
         nominal: Nominal | None = None,
         eager: bool = False,
+        backbone: Backbone | None = None,
     ) -> None:
         if not nominal and settings.dynamics.nominal:
             nominal = OnnxNominal.read(Path(settings.dynamics.nominal))
@@ -83,6 +92,45 @@ class Calibration:
         self._by_terrain: dict[bool, Fitted] = {}
         self.reconstruct: Callable[[ClassCodes], ClassCodes] | None = None
         """The autoencoder last trained, from end to end."""
+        self.backbone = backbone or backbone_for(settings.terrain)
+        self.looks = self._discover_classes() if self.backbone else None
+
+    def _discover_classes(self) -> Looks:
+        """Learn them from appearance and motion, and from here on treat them as a mask's."""
+        self._require_enough(self.seen)
+        require_torch()
+        from ocular_ros.model.fit_looks import fit_looks
+
+        data, rows = self.transitions, self.seen & has_views(self.transitions.appearance)
+        learned = rows & self.split.partition
+        looks, self.classes = fit_looks(
+            data[learned],
+            self.driving(learned),
+            data.appearance[rows & self.split.held_out],
+            self.classes,
+            self.seed,
+        )
+        classes = self.settings.classes.followed_by(
+            group_names(self.settings.classes, self.classes)
+        )
+        self.settings = self.settings.model_copy(update={"classes": classes})
+        footprints = footprints_of(looks, data.appearance, self.settings.footprint.cells)
+        self.transitions = replace(data, footprint=footprints)
+        return looks
+
+    def driving(self, rows: Bools) -> "Driving":
+        """How the robot moved in these rows, whatever the ground."""
+        from ocular_ros.model.driving_groups import Driving
+
+        data = self.transitions[rows]
+        inputs = np.c_[data.twist, data.action, data.history]
+        basis = input_basis(inputs, np.full(inputs.shape[1], SMALLEST_SPREAD), self.dynamics, 0)
+        return Driving(
+            (inputs - inputs.mean(axis=0)) @ basis,
+            self.residual[rows],
+            np.abs(np.c_[data.twist[:, 0], data.action]),
+            self.split.block[rows],
+        )
 
     @cached_property
     def seen(self) -> Bools:
@@ -90,7 +138,8 @@ class Calibration:
         data = self.transitions
         sound = np.asarray((data.status == 0) | self.outdated)
         if self.settings.terrain.has_camera:
-            sound &= KnownGround.anything(self.classes).status(data.footprint) == 0
+            classes = MAX_CLASSES if data.appearance.size else self.classes
+            sound &= KnownGround.anything(classes).status(data.footprint) == 0
         return sound
 
     @cached_property
@@ -167,6 +216,8 @@ class Calibration:
         _zero_redundant_units(shape_units, touched, learned)
         terrain = np.where(latents[:, self.classes] > _MIXTURE_AT_AN_EDGE, EDGE, touched)
         counts = np.bincount(touched[learned])
+        if self.looks:
+            counts[UNFAMILIAR] = 0
         levels = self.settings.alpha, self.settings.confidence
         if np.count_nonzero(terrain[learned] == EDGE) < self.eager * smallest_leaf(*levels):
             terrain = touched
@@ -221,7 +272,8 @@ class Calibration:
         anywhere = KnownGround.anything(self.classes)
         return Model(
             self.settings, PAPER, None, found.tree, leaves, anywhere,
-            estimator=found.estimator, nominal=self.nominal,
+            estimator=found.estimator, nominal=self.nominal, backbone=self.backbone,
+            looks=self.looks,
         )  # fmt: skip
 
     def with_tube(self, model: Model, usable: Bools) -> Model:

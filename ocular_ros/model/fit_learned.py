@@ -10,6 +10,7 @@ from ocular_ros.model.fit import Calibration, require_torch
 from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.novelty import KnownMotion
 from ocular_ros.model.situations import Ground, Situations
+from ocular_ros.motion.basis import SMALLEST_SPREAD, input_basis
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, SLOPE
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.terrain.encoder import EDGE_UNITS
@@ -18,7 +19,7 @@ _FEWEST_ROWS, _FEWEST_EAGER_ROWS, _FEWEST_BLOCKS = 400, 150, 6
 _FEWEST_FOR_A_RIVAL = 1000
 _SPLIT_PENALTY = 60.0
 """The network has taken what the features tell, and its rare wide misses only mimic a split."""
-_SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD = 0.02, 0.3
+_SMALLEST_LATENT_SPREAD = 0.3
 _MIRRORED_FIELDS = ("linear.y", "angular.x", "angular.z", "steering_angle")
 _PLANAR_MIRROR = np.array([1, -1, -1, 1, -1, -1])
 
@@ -36,7 +37,7 @@ def fit_learned(calibration: Calibration) -> Model:
     # Ground that has changed still shows much of how the robot moves, and in what range.
     taught = learned | (usable & calibration.outdated)
     motion_inputs = inputs.shape[1] - units
-    floors = np.repeat([_SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD], [motion_inputs, units])
+    floors = np.repeat([SMALLEST_SPREAD, _SMALLEST_LATENT_SPREAD], [motion_inputs, units])
     slope = 3 + len(actions) + SLOPE
     extra = calibration.extra_margin * np.ptp(inputs[usable], axis=0)
     extra[slope : slope + 2] = extra[motion_inputs:] = 0
@@ -63,7 +64,7 @@ def fit_learned(calibration: Calibration) -> Model:
     )
     flipped = affine.describe(data.footprint[taught, ::-1].copy(), data.pose[taught])
     mirrored = Examples(*_mirrored(*examples, calibration.dynamics, flipped.latents[:, :units]))
-    basis = _basis(examples.inputs, floors, calibration.dynamics, units)
+    basis = input_basis(examples.inputs, floors, calibration.dynamics, units)
     outdated = calibration.outdated[taught]
     network, out_of_fold, log_volume = train_network(
         examples, mirrored, basis, calibration.dynamics.covariance, block % FOLDS, calibration.seed,
@@ -127,22 +128,6 @@ def _mirrored(
         residual * _PLANAR_MIRROR[dynamics.planar_index],
         unpublished * _PLANAR_MIRROR,
     )
-
-
-def _basis(inputs: Floats, floors: Floats, dynamics: Dynamics, units: int) -> Floats:
-    """Scales the inputs, and takes from each command the part that the twist explains.
-
-    What moves a robot is how far the command is from its speed. An input that never varied gets no
-    weight, since nothing would train the weights on it.
-    """
-    width, count = len(dynamics.action), inputs.shape[1]
-    centred, basis = inputs - inputs.mean(axis=0), np.eye(count)
-    commands = np.r_[3 : 3 + width, 3 + width + COMMANDS : count - units]
-    twist = centred[:, :3]
-    scatter = twist.T @ twist + len(twist) * np.diag(floors[:3] ** 2)
-    basis[:3, commands] = -np.linalg.solve(scatter, twist.T @ centred[:, commands])
-    spread = (centred @ basis).std(axis=0)
-    return np.asarray(basis * (spread > 1e-6) / np.maximum(spread, floors))
 
 
 def _log_volume(

@@ -24,15 +24,19 @@ from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import parse_yaml, read_yaml
 from ocular_ros.settings.root import NOMINAL_FILE
+from ocular_ros.terrain.backbone import BACKBONE_FILE, Backbone
 from ocular_ros.terrain.encoder import Encoder
+from ocular_ros.terrain.looks import Looks
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
-ENCODER, TREE = "encoder.onnx", "tree.pkl"
+ENCODER, LOOKS, TREE = "encoder.onnx", "looks.onnx", "tree.pkl"
 TRANSITIONS = "transitions.npz"
 _NETWORKS = {
     ENCODER: ("encoder", Encoder),
     NOMINAL_FILE: ("nominal", OnnxNominal),
+    BACKBONE_FILE: ("backbone", Backbone),
+    LOOKS: ("looks", Looks),
 }
 _STORED_SETTINGS = {"alpha", "confidence", "dynamics", "terrain", "classes", "map", "footprint"}
 _Reader = Callable[[Path, str], bytes]
@@ -145,6 +149,12 @@ def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal
     with _blaming(path / ENCODER):
         if encoder := parts["encoder"]:
             encoder(np.zeros((1, settings.footprint.cells, settings.footprint.cells), np.uint8))
+    if settings.terrain.source == "rgb":
+        with _blaming(path / BACKBONE_FILE):
+            parts["backbone"].check()
+        with _blaming(path / LOOKS):
+            if parts["encoder"]:
+                parts["looks"].check(len(settings.classes.names))
     with _blaming(path / TREE):
         contents = safe_pickle.load_plain(data[TREE])
         contents = upgraded(contents) if version == 1 else contents

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from dataclasses import fields
 
 import numpy as np
 
@@ -13,7 +12,7 @@ MAX_UNPACKED_BYTES = 2 << 30
 
 
 def pack(transitions: Transitions) -> bytes:
-    """About 200 bytes a row, without loss."""
+    """About 200 bytes a row, or 2 kB with its appearance, without loss."""
     np.savez_compressed(file := io.BytesIO(), **vars(transitions))
     return file.getvalue()
 
@@ -28,7 +27,5 @@ def unpack(data: bytes, model: Model) -> Transitions:
         if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB")
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        found = Transitions.from_arrays(
-            **{each.name: arrays[each.name] for each in fields(Transitions)}
-        )
+        found = Transitions.from_arrays(**arrays)
     return checked(found, model.dynamics, model.settings)

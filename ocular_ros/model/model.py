@@ -30,7 +30,9 @@ from ocular_ros.motion.presets import Dynamics, Nominal, build_dynamics
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.root import MIN_ALPHA
 from ocular_ros.status import Status
+from ocular_ros.terrain.backbone import Backbone
 from ocular_ros.terrain.encoder import Encoder
+from ocular_ros.terrain.looks import APPEARANCE, VIEWS, Looks, codes_of, footprints_of
 
 LEARNED, AFFINE, PAPER = "ocular-learned", "ocular-affine", "ocular"
 UNCALIBRATED, BY_POSITION = "nocp", "lucca"
@@ -60,6 +62,9 @@ class Model:
     """Beside a network: it gives the fallback, and answers callers that have no history."""
     is_learning: bool = False
     """Whether a running calibrator will learn the ground that it lacks; never so in a folder."""
+    backbone: Backbone | None = None
+    looks: Looks | None = None
+    """With `terrain.source: rgb`: from an image to features, and from those to class codes."""
 
     def __repr__(self) -> str:
         dynamics = self.settings.dynamics
@@ -149,6 +154,25 @@ class Model:
             self, settings=settings, affine=self.affine and self.affine.with_classes(classes)
         )
 
+    def with_more_classes(self, names: tuple[str, ...]) -> "Model":
+        """With those of a mask's `names` that it lacks. Colour has only the classes discovered."""
+        is_colour, classes = self.settings.terrain.source == "rgb", self.settings.classes
+        return self if is_colour else self.with_classes(classes.followed_by(names))
+
+    def labelled(self, data: Transitions) -> Transitions:
+        """`data`, with the footprints that this model reads from its appearance, if it has one."""
+        if not data.appearance.size:
+            return data
+        cells = self.settings.footprint.cells
+        return replace(data, footprint=footprints_of(self.looks, data.appearance, cells))
+
+    def with_its_terrains(self, data: Transitions) -> Transitions:
+        """A quick `labelled`, right only for `terrain`: each footprint is of that one class."""
+        if not data.appearance.size:
+            return data
+        codes = codes_of(self.looks, data.appearance[:, VIEWS[0]])
+        return replace(data, footprint=(data.footprint > 0) * codes[:, None, None])
+
     def describe(self, footprints: ClassCodes, poses: Floats) -> Ground:
         """Encode N footprints. Only the position baseline looks at their `poses` (N x 3)."""
         if self.encoder:
@@ -211,5 +235,10 @@ def checked(data: Transitions, dynamics: Dynamics, settings: Settings) -> Transi
         OcularError: As `check_shapes`.
     """
     columns = ["twist", "action", "footprint", "outcome", *["history"] * bool(data.history.size)]
+    if data.appearance.shape[1:] != (APPEARANCE if settings.terrain.source == "rgb" else (0, 0)):
+        raise OcularError(
+            f"terrain.source is {settings.terrain.source}, but the transitions were recorded with "
+            f"another: their appearance has the shape {data.appearance.shape}"
+        )
     check_shapes(dynamics, settings, **{name: getattr(data, name) for name in columns})
     return data if data.history.size else data.with_history(dynamics, settings.command_timeout)

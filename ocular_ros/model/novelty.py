@@ -75,7 +75,7 @@ class KnownMotion(NamedTuple):
         whitener = np.linalg.inv(np.linalg.cholesky(np.cov(learned.T) + np.diag(floors**2))).T
         rows = learned[:: len(learned) // _MOST_ROWS_CLUSTERED + 1] - bounds.mean(axis=0)
         count = min(max(len(rows) // _ROWS_A_PROTOTYPE, 1), _PROTOTYPES)
-        prototypes = _cluster(rows @ whitener, count, seed).T
+        prototypes = cluster(rows @ whitener, count, seed, "points")[0].T
         steepest = np.hypot(*every.T[slope : slope + 2]).max()
         rest = slope, float((1 + _RANGE_MARGIN) * steepest + _SLOPE_MARGIN), units
         unscaled = cls(bounds, _single(whitener), _single(prototypes), *rest)
@@ -95,12 +95,14 @@ def _single(values: Floats) -> Floats:
     return np.ascontiguousarray(values, dtype=np.float32)
 
 
-def _cluster(rows: Floats, count: int, seed: int) -> Floats:
+def cluster(rows: Floats, count: int, seed: int, start: str = "++") -> tuple[Floats, Ints]:
+    """The centres of k-means, and the one that each row belongs to."""
     from scipy.cluster.vq import kmeans2
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Rows that repeat leave clusters empty, which is harmless.
-        return np.asarray(kmeans2(rows, count, minit="points", seed=seed)[0])
+        centres, member = kmeans2(rows, count, minit=start, seed=seed)
+    return centres, member.astype(np.int64)
 
 
 @compiled

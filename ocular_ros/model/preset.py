@@ -12,6 +12,7 @@ from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import Settings
 from ocular_ros.settings.classes import MAX_CLASSES
+from ocular_ros.terrain.backbone import backbone_for
 
 _NODE = [("left_child", "i8"), ("right_child", "i8"), ("feature", "i8"), ("threshold", "f8")]
 
@@ -20,7 +21,7 @@ def preset_model(settings: Settings) -> Model:
     """The uncalibrated dynamics as a model, every answer of which is a fallback.
 
     Raises:
-        OcularError: The dynamics contradict themselves, or their nominal model cannot be read.
+        OcularError: The dynamics contradict themselves, or a network cannot be read.
     """
     path = settings.dynamics.nominal
     nominal = OnnxNominal.read(Path(path)) if path else None
@@ -31,5 +32,5 @@ def preset_model(settings: Settings) -> Model:
     return Model(
         settings.for_model_folder(), PRESET, None, Tree.from_nodes(nodes, np.zeros(1, np.int64)),
         [leaf], KnownGround.anything(MAX_CLASSES), estimator={"tree_": {"nodes": nodes}},
-        nominal=nominal,
+        nominal=nominal, backbone=backbone_for(settings.terrain),
     )  # fmt: skip

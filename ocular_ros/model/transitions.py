@@ -41,6 +41,9 @@ class Transitions:
     """N: the fallback that the inputs called for, or OUTDATED, else 0."""
     history: Floats
     """N x h, as `MotionHistory` gives it; N x 0 to work it out from the order of the rows."""
+    appearance: Floats
+    """N x samples x features, float16, as `AppearanceMap.around` gives it; N x 0 x 0 unless
+    `terrain.source` is `rgb`. Each model reads its own `footprint` from it."""
 
     @classmethod
     def from_arrays(
@@ -55,6 +58,7 @@ class Transitions:
         run: ArrayLike = 0,
         status: ArrayLike = 0,
         history: ArrayLike | None = None,
+        appearance: ArrayLike | None = None,
     ) -> "Transitions":
         """Check and convert arrays. Without `pose`, no multi-step tube can be calibrated.
 
@@ -73,6 +77,11 @@ class Transitions:
             raise OcularError(
                 "twist, action, footprint, outcome and history must have one row a transition"
             )
+        looks = np.asarray(
+            np.zeros((count, 0, 0)) if appearance is None else appearance, np.float16
+        )
+        if looks.ndim != 3 or len(looks) != count or not np.isfinite(looks).all():
+            raise OcularError("appearance must be N x samples x features, and finite")
         if np.asarray(stamp).dtype.kind not in "iu":
             raise OcularError("stamp must be integer nanoseconds")
         try:
@@ -83,7 +92,7 @@ class Transitions:
             poses = np.broadcast_to(pose, (count, 3)).astype(float)
         except ValueError as error:
             raise OcularError(f"stamp, pose and run need one row a transition: {error}") from error
-        return cls(twist, action, footprint, outcome, stamps, poses, runs, statuses, past)
+        return cls(twist, action, footprint, outcome, stamps, poses, runs, statuses, past, looks)
 
     @classmethod
     def join(cls, parts: Sequence["Transitions"]) -> "Transitions":

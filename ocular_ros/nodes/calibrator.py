@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -31,7 +32,8 @@ from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
-_QUEUE_DEPTHS = {"odom": 300, "depth": 5, "semantic_segmentation": 5}
+_PICTURES = ("semantic_segmentation", "rgb")
+_QUEUE_DEPTHS = {"odom": 300, "depth": 5} | dict.fromkeys(_PICTURES, 5)
 _USUAL_QUEUE_DEPTH = 100
 _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model", "learning"}
 _MOST_SENT_ONCE = 100
@@ -47,6 +49,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         self._failure, self._has_ticked = "", False
         self._newest_odometry: tuple[Odometry | None, float] = (None, 0.0)
         self._diagnostics, self._learning = Diagnostics(self), Learning(self)
+        self._colour_thread = ThreadPoolExecutor(1, "colour")
         self._level_frame = LevelFrame(self)
         self._drive = DriveService(
             self, self._learning, lambda: self._calibrator if self._inputs else None
@@ -122,13 +125,13 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
         """Feed the stream. Of masks that queued up, the newest wins."""
         stream, before = self._feed.stream, self._feed.stream.faults.kinds
         self._expire_odometry()
-        masks = [each for each in messages if each.name == "semantic_segmentation"]
+        masks = [each for each in messages if each.name in _PICTURES]
         requests = []
         for message in messages:
             try:
                 if message.name in CALIBRATOR_REQUESTS:
                     requests.append(message)
-                elif message.name == "semantic_segmentation" and message is not masks[-1]:
+                elif message.name in _PICTURES and message is not masks[-1]:
                     stream.dropped["frame overtaken by a newer one"] += 1
                 else:
                     self._push(message)
@@ -226,6 +229,7 @@ class CalibratorNode(Stoppable, LifecycleNode):  # type: ignore[misc]
 
     def _run(self, calibrator: Calibrator) -> None:
         self._calibrator, self._feed = calibrator, Feed(calibrator.stream)
+        calibrator.stream.mapper.colour.executor = self._colour_thread
         self._learning.attach(calibrator)
         self._health = Health(calibrator, self._feed, self._sources)
         self._requests = Requests(calibrator, self._outputs)

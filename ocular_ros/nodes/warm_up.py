@@ -18,7 +18,7 @@ from ocular_ros.model.windows import Windows
 from ocular_ros.nodes.endpoints import require_message
 from ocular_ros.planning.grading import stopping_distances
 from ocular_ros.planning.sequences import SequenceTubes
-from ocular_ros.readings import DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
+from ocular_ros.readings import ColourImage, DepthImage, Intrinsics, LabelTable, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.mount import mount_matrix
 
@@ -45,7 +45,11 @@ def warm_up(model: Model, settings: Settings) -> None:
         stream.mapper.set_mount(mount_matrix((0, 0, 1), (0, 1, 0)))
         stream.add_labels(LabelTable(0, {}))
         stream.add_depth(DepthImage(0, np.ones((8, 8), dtype=np.float32)))
-        stream.add_mask(MaskImage(0, np.zeros((8, 8), dtype=np.int32)))
+        stream.add_mask(
+            ColourImage(0, 0, lambda: np.zeros((8, 8, 3), dtype=np.uint8))
+            if model.backbone
+            else MaskImage(0, np.zeros((8, 8), dtype=np.int32))
+        )
         model.known_ground.status(stream.footprint_at(still)[None])
         compile_decoders()
     actions = np.zeros((2, len(model.dynamics.action)))

@@ -18,6 +18,7 @@ from ocular_ros.report.terrains import (
     rows_by_terrain,
     terrain_names,
 )
+from ocular_ros.terrain.looks import UNFAMILIAR
 
 _WASTEFUL_MARGIN = 0.25
 """A leaf wants more data if its threshold spends this share of alpha on being confident."""
@@ -35,7 +36,10 @@ def gaps_in(model: Model, data: Transitions | None) -> list[str]:
     """Those that the model shows, and those in the `data` that it was calibrated on, if known."""
     found = []
     if data is not None:
-        found += [*_missing_manoeuvres(model, data), *_one_style(data, model.dynamics.dt)]
+        found += [
+            *_missing_manoeuvres(model, model.labelled(data)),
+            *_one_style(data, model.dynamics.dt),
+        ]
     return [*found, *_thin_terrains(model)]
 
 
@@ -92,7 +96,8 @@ def _style(changes: Floats) -> str:
 def _thin_terrains(model: Model) -> Iterator[str]:
     settings = model.settings
     for code, name in terrain_names(model).items():
-        if not model.known_ground.driven[code] and name not in settings.classes.obstacles:
+        is_never_driven = name in settings.classes.obstacles or (model.looks and code == UNFAMILIAR)
+        if not (model.known_ground.driven[code] or is_never_driven):
             yield f"Too little driving on {name}: there the model gives the fallback."
     if model.known_motion and not model.network:
         yield "The model keeps its affine leaves, since no network did better on this much driving."

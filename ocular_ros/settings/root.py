@@ -22,6 +22,8 @@ from ocular_ros.settings.topics import TopicSettings
 MIN_ALPHA = 1e-9
 """Far below what any calibration can support, and safely within floating point."""
 NOMINAL_FILE = "nominal.onnx"
+_NOTHING_DISCOVERED = ClassSettings(names=("unfamiliar",))
+"""The classes of colour before calibration, which take the place of any that a mask had."""
 
 
 class MonitorSettings(Group):
@@ -109,6 +111,8 @@ class Settings(Group):
     def for_model_folder(self) -> "Settings":
         """The part that a model stores: nothing that belongs to one robot's wiring."""
         classes = self.classes if self.terrain.has_camera else ClassSettings()
+        if self.terrain.source == "rgb" and classes.names[:1] != _NOTHING_DISCOVERED.names:
+            classes = _NOTHING_DISCOVERED
         return Settings(
             alpha=self.alpha,
             confidence=self.confidence,
@@ -146,7 +150,9 @@ class Settings(Group):
                     )
             given[group] = fixed | given.get(group, {})
         given["classes"] = (
-            self._classes_in_order_of(stored.classes) if stored.terrain.has_camera else {}
+            self._classes_in_order_of(stored.classes)
+            if stored.terrain.source == "masks"
+            else stored.classes
         )
         given.setdefault("learning", {})["enabled"] = self.learns
         try:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
-from ocular_ros.readings import SECOND, DepthImage, Odometry
+from ocular_ros.errors import OcularError
+from ocular_ros.readings import SECOND, ColourImage, DepthImage, MaskImage, Odometry
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
 from ocular_ros.terrain.camera import PixelSampler
@@ -48,7 +49,7 @@ class _Repeat:
 
 
 class CameraWatch:
-    """Reports a frozen depth image or mask to `faults`. Only another image clears the fault."""
+    """Reports a frozen image to `faults`. Only another image clears the fault."""
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
@@ -61,8 +62,13 @@ class CameraWatch:
 
     def is_outdated(self, view: View, pose: Odometry) -> bool:
         """Whether `view` repeats an image that the motion to `pose` must have changed."""
-        outdated = False
-        for name, samples in (("depth", view.depths), ("mask", view.codes)):
+        outdated, image = False, view.frame.mask
+        other = (
+            ("rgb", np.array(image.checksum), _colour_could_repeat)
+            if isinstance(image, ColourImage)
+            else ("mask", view.codes, _mask_could_repeat)
+        )
+        for name, samples, could_repeat in (("depth", view.depths, _depth_could_repeat), other):
             check, repeat = f"{name} frozen", self._repeats.get(name)
             if repeat is None or samples.tobytes() != repeat.samples.tobytes():
                 self._repeats[name] = _Repeat(samples, pose, pose.stamp)
@@ -74,7 +80,6 @@ class CameraWatch:
                 if abs(way) < _MOVED_METRES and abs(turn) < _TURNED_RADIANS:
                     repeat.wrong_for = 0
                     continue
-                could_repeat = _depth_could_repeat if name == "depth" else _mask_could_repeat
                 if could_repeat(view, way, turn):
                     if abs(way) > _DRIFT_METRES:
                         repeat.pose, repeat.wrong_for = pose, 0
@@ -120,12 +125,23 @@ def _depth_could_repeat(view: View, way: complex, turn: float) -> bool:
 
 def _mask_could_repeat(view: View, way: complex, turn: float) -> bool:
     """Only ground counts that has moved by a whole row of pixels, seen through a wide lens."""
+    assert isinstance(view.frame.mask, MaskImage)
     focal = min(view.frame.mask.pixels.shape[1], view.frame.depth.pixels.shape[1], 320) / 2
     depths = np.clip(view.depths, 0, _FARTHEST)
     row_spacing = depths**2 / (focal * max(view.sampler.origin[2], 0.1))
     resolved = row_spacing < abs(way) + abs(turn) * depths / 2
     chosen, points = _scenery(view, resolved & (depths < _FARTHEST) & (view.codes != UNKNOWN))
     return _looks_the_same(points[:, :2], view.codes[chosen], way, turn)
+
+
+def _colour_could_repeat(view: View, way: complex, turn: float) -> bool:
+    """Only an image whose lower half is blank, as a simulator's ground without a texture is."""
+    assert isinstance(view.frame.mask, ColourImage)
+    try:
+        pixels = view.frame.mask.read()
+    except OcularError:  # That is reported as what it is.
+        return True
+    return bool(np.ptp(pixels[len(pixels) // 2 :: 4, ::4], axis=1).max() <= 1)
 
 
 def _scenery(view: View, wanted: Bools) -> tuple[Ints, Floats]:

@@ -17,7 +17,7 @@ _CHECKS = {
         "command value",
         *("cmd_vel message", "cmd_accel message", "ackermann_cmd message"),
     ),
-    Fault.FROZEN_CAMERA: ("depth frozen", "mask frozen"),
+    Fault.FROZEN_CAMERA: ("depth frozen", "mask frozen", "rgb frozen"),
 }
 _KIND_OF = {check: kind for kind, checks in _CHECKS.items() for check in checks}
 

@@ -1,4 +1,7 @@
-"""Pairs each mask with the depth image and label table of the same moment."""
+"""Pairs each mask with the depth image and label table of the same moment.
+
+With `terrain.source: rgb`, the colour image takes the mask's place.
+"""
 
 import math
 import statistics
@@ -7,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ocular_ros.errors import OcularError
-from ocular_ros.readings import SECOND, DepthImage, LabelTable, MaskImage
+from ocular_ros.readings import SECOND, ColourImage, DepthImage, LabelTable, MaskImage
 from ocular_ros.settings import CameraSettings
 
 _MOST_EARLY, _MOST_LATE = SECOND, 2 * SECOND
@@ -23,7 +26,7 @@ class Frame(NamedTuple):
     """What is needed to project one moment."""
 
     depth: DepthImage
-    mask: MaskImage
+    mask: MaskImage | ColourImage
     table: LabelTable | None
 
 
@@ -50,12 +53,15 @@ class Freshness:
 class FramePairer:
     """Buffers images until their partners and the odometry of their stamp have arrived."""
 
-    def __init__(self, camera: CameraSettings, needs_table: bool) -> None:
+    def __init__(
+        self, camera: CameraSettings, needs_table: bool, mask_input: str = "semantic_segmentation"
+    ) -> None:
+        self._mask_input = mask_input
         self._tolerance = round(camera.sync_tolerance * SECOND)
         self._mask_delay = round(camera.mask_delay * SECOND)
         self._needs_table = needs_table
         self.depths: deque[DepthImage] = deque(maxlen=_MOST_BUFFERED)
-        self.masks: deque[MaskImage] = deque(maxlen=_MOST_WAITING)
+        self.masks: deque[MaskImage | ColourImage] = deque(maxlen=_MOST_WAITING)
         self._tables: deque[LabelTable] = deque(maxlen=_MOST_BUFFERED // 4)
         self._ids_are_stable = True
         self._last_table: LabelTable | None = None
@@ -78,9 +84,9 @@ class FramePairer:
         ):
             depths.popleft()
 
-    def add_mask(self, image: MaskImage, now: int | None) -> None:
+    def add_mask(self, image: MaskImage | ColourImage, now: int | None) -> None:
         """Keep `image` until it is paired, under the stamp of the moment that it shows."""
-        if not self._is_repeat("semantic_segmentation", image.stamp, now):
+        if not self._is_repeat(self._mask_input, image.stamp, now):
             self.masks.append(image._replace(stamp=image.stamp - self._mask_delay))
 
     def clock_problem(self) -> str | None:
@@ -94,7 +100,7 @@ class FramePairer:
             if limits.get(name, 0.001) < gap < math.inf:
                 cure = ", or raise camera.sync_tolerance" if name == "depth" else ""
                 return (
-                    f"header.stamp of semantic_segmentation never lines up with that of {name}: "
+                    f"header.stamp of {self._mask_input} never lines up with that of {name}: "
                     f"the smallest gap seen is {gap:.3f} s. Stamp both from one clock{cure}"
                 )
         return None
@@ -174,7 +180,7 @@ class FramePairer:
             self._repeats[name] += 1
         return self._repeats[name] > 0
 
-    def _table_for(self, mask: MaskImage, now: int) -> LabelTable | None:
+    def _table_for(self, mask: MaskImage | ColourImage, now: int) -> LabelTable | None:
         if not self._needs_table or not self._tables:
             return None
         for table in reversed(self._tables):
@@ -190,5 +196,5 @@ class FramePairer:
         # been seen to change: otherwise it could turn ice into asphalt.
         return newest if self._ids_are_stable and now - mask.stamp >= _TABLE_WAIT else None
 
-    def _note_gap(self, name: str, mask: MaskImage, stamp: int) -> None:
+    def _note_gap(self, name: str, mask: MaskImage | ColourImage, stamp: int) -> None:
         self._smallest_gap[name] = min(self._smallest_gap[name], abs(stamp - mask.stamp) / SECOND)

@@ -8,11 +8,12 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
-from ocular_ros.readings import SECOND, DepthImage, Intrinsics, Odometry
+from ocular_ros.readings import SECOND, ColourImage, DepthImage, Intrinsics, MaskImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault
 from ocular_ros.stream.camera_watch import CameraWatch, View
 from ocular_ros.stream.checks import check_frame
+from ocular_ros.stream.colour import ColourMapper
 from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
 from ocular_ros.stream.ground_watch import NEXT_PLACE, GroundWatch
@@ -20,6 +21,7 @@ from ocular_ros.stream.lag_watch import LagWatch
 from ocular_ros.stream.odometry import OdometryHistory
 from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import FOREIGN, ClassLookup, obstacle_codes
+from ocular_ros.terrain.looks import UNFAMILIAR
 from ocular_ros.terrain.map import GROUND_BAND, TerrainMap
 from ocular_ros.terrain.mount import mount_matrix
 
@@ -49,6 +51,7 @@ class Mapper:
         self.on_view: Callable[[View, Odometry], object] = lambda *_: None
         """Called with each frame that is projected, and its pose."""
         self.terrain = TerrainMap(settings)
+        self.colour = ColourMapper(self.terrain, faults)
         self.classes = ClassLookup(settings.classes)
         camera = settings.camera
         self.mount = mount_matrix(camera.xyz, camera.rpy) if camera.xyz else None
@@ -86,10 +89,12 @@ class Mapper:
 
     def project(self, frame: Frame, pose: Odometry) -> bool:
         """Add `frame`, taken at `pose`, to the map. Returns whether it showed any ground."""
+        image = frame.mask
         try:
             if not (sampler := self._sampler_for(frame.depth)):
                 return False
-            values = sampler.mask_values(frame.mask, self._settings.camera.mask_fit)
+            if isinstance(image, MaskImage):
+                values = sampler.mask_values(image, self._settings.camera.mask_fit)
         except OcularError as error:
             self._faults.report("image size", str(error))
             return False
@@ -100,7 +105,10 @@ class Mapper:
         if self._settings.camera.depth_is_range:
             frame = frame._replace(depth=sampler.from_range(frame.depth))
         depths = sampler.depths(frame.depth)
-        codes = self.classes.codes(values, frame.mask.rgb_channels)
+        if isinstance(image, MaskImage):
+            codes = self.classes.codes(values, image.rgb_channels)
+        else:
+            codes = np.full(len(depths), UNFAMILIAR, dtype=np.uint8)
         if self._check_is_due(pose):
             self._checked_at = pose
             ground = check_frame(self._faults, depths, codes, sampler, self._blocked)
@@ -111,7 +119,8 @@ class Mapper:
             near = (depths > 0) & (depths < self._settings.map.range)
             raised = sampler.origin[2] + depths[near] * sampler.rays[2, near] > GROUND_BAND
             self.census += np.bincount(codes[near] + 256 * raised, minlength=512).reshape(2, 256)
-            self.classes.note_foreign(values[codes == FOREIGN], frame.mask.rgb_channels)
+            if isinstance(image, MaskImage):
+                self.classes.note_foreign(values[codes == FOREIGN], image.rgb_channels)
             self._first_checks -= bool(near.any())
         self.frames += 1
         self.last_frame = frame
@@ -119,9 +128,19 @@ class Mapper:
         outdated = self.watch.is_outdated(view, pose)
         if outdated or any(fault in self._faults.active for fault in _FRAME_FAULTS):
             return False
-        self.lag_watch.look(view, pose, self._poses)
         self.on_view(view, pose)
-        return self.terrain.add_frame(frame.depth, depths, codes, sampler, pose)
+        showed_ground = self.terrain.add_frame(frame.depth, depths, codes, sampler, pose)
+        if isinstance(image, ColourImage):
+            self.colour.add(image, depths, sampler, pose)
+        else:
+            self.lag_watch.look(view, pose, self._poses)
+        return showed_ground
+
+    def restart(self, pose: Odometry) -> None:
+        """Forget the map, since odometry has jumped to `pose`."""
+        self.terrain.clear()
+        self.watch.restart(pose)
+        self.colour.restart()
 
     def _sampler_for(self, depth: DepthImage) -> PixelSampler | None:
         """The camera as it was when it took this image, if that is known."""

@@ -1,5 +1,6 @@
 """Packs the stream's transitions into arrays."""
 
+import math
 from array import array
 
 import numpy as np
@@ -11,20 +12,22 @@ from ocular_ros.readings import SECOND
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault
 from ocular_ros.stream.stream import Transition
+from ocular_ros.terrain.looks import APPEARANCE
 
 _FOUND_LATE = Fault.FROZEN_ODOMETRY | Fault.WRONG_TWIST | Fault.NO_RESPONSE | Fault.FROZEN_CAMERA
 _TIME_TO_FIND = SECOND * 3 // 2
 
 
 class Recorder:
-    """Keeps a few hundred bytes for each transition of one run."""
+    """Keeps a few hundred bytes for each transition of one run, or 2 kB with its appearance."""
 
     def __init__(self, settings: Settings) -> None:
         dynamics = build_dynamics(settings.dynamics)
         self._widths = (3, 3, len(dynamics.action), len(dynamics.state), history_width(dynamics))
         self._cells = settings.footprint.cells * settings.terrain.has_camera
         self._numbers, self._stamps, self._statuses = array("d"), array("q"), array("B")
-        self._footprints = bytearray()
+        self._appearance = APPEARANCE if settings.terrain.source == "rgb" else (0, 0)
+        self._footprints, self._appearances = bytearray(), bytearray()
         self._unnoticed: set[int] = set()
         """The rows that were answered as sound although a fault may have begun."""
         self._fault = Fault.NONE
@@ -34,7 +37,7 @@ class Recorder:
 
     def add(self, transition: Transition) -> None:
         """Append one transition. One that shows a new fault takes back those just before it."""
-        start, history, action, footprint, status, _, fault = transition.tick
+        start, history, action, footprint, status, _, fault, appearance = transition.tick
         self._numbers.extend(
             (*start.planar_pose, *start.twist, *action.tolist(), *transition.outcome.tolist())
         )
@@ -42,6 +45,7 @@ class Recorder:
         self._stamps.append(start.stamp)
         self._statuses.append(status)
         self._footprints += footprint.tobytes()
+        self._appearances += appearance.tobytes()
         if fault:
             begun = fault & _FOUND_LATE != fault & self._fault & _FOUND_LATE
             self._take_back(start.stamp, _TIME_TO_FIND if begun else 0)
@@ -65,7 +69,10 @@ class Recorder:
             count -= 1
         taken = self._first(count)
         del self._numbers[: count * sum(self._widths)], stamps[:count], self._statuses[:count]
-        del self._footprints[: count * self._cells**2]
+        del (
+            self._footprints[: count * self._cells**2],
+            self._appearances[: 2 * count * math.prod(self._appearance)],
+        )
         self._unnoticed = {row - count for row in self._unnoticed if row >= count}
         return taken
 
@@ -81,6 +88,9 @@ class Recorder:
             pose=pose,
             status=np.array(self._statuses),
             history=history,
+            appearance=np.frombuffer(bytes(self._appearances), np.float16).reshape(
+                len(pose), *self._appearance
+            ),
         )
         if not self._unnoticed:
             return added[:count]

@@ -11,7 +11,15 @@ from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.motion.history import MotionHistory
 from ocular_ros.motion.presets import build_dynamics
-from ocular_ros.readings import LARGEST_VALUE, SECOND, DepthImage, LabelTable, MaskImage, Odometry
+from ocular_ros.readings import (
+    LARGEST_VALUE,
+    SECOND,
+    ColourImage,
+    DepthImage,
+    LabelTable,
+    MaskImage,
+    Odometry,
+)
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status
 from ocular_ros.stream.faults import Faults
@@ -20,10 +28,12 @@ from ocular_ros.stream.mapper import Mapper
 from ocular_ros.stream.motion_watch import MotionWatch
 from ocular_ros.stream.odometry import Break, OdometryHistory
 from ocular_ros.terrain.footprint import crop_footprints
+from ocular_ros.terrain.looks import footprints_of
 
 _AT_REST = 0.05
 """m/s and rad/s."""
 _JOINT_WAIT = SECOND // 4
+_NO_APPEARANCE = np.zeros((0, 0), dtype=np.float16)
 
 
 class Tick(NamedTuple):
@@ -38,6 +48,8 @@ class Tick(NamedTuple):
     commanded: bool
     """False for the zero-action ticks after the command has timed out, which are not data."""
     fault: Fault = Fault.NONE
+    appearance: Floats = _NO_APPEARANCE
+    """What the footprint was read from, if `terrain.source` is `rgb`."""
 
 
 class Transition(NamedTuple):
@@ -57,10 +69,12 @@ class Stream:
         on_tick: Callable[[Tick], object] = lambda _: None,
         on_transition: Callable[[Transition], object] = lambda _: None,
     ) -> None:
-        if settings.terrain.has_camera and not settings.classes.names:
+        if settings.terrain.source == "rgb":
+            settings = settings.model_copy(update={"classes": settings.for_model_folder().classes})
+        elif settings.terrain.has_camera and not settings.classes.names:
             raise OcularError(
                 "classes.names is empty: list the terrain classes in the masks, or set "
-                "terrain.source to none"
+                "terrain.source to rgb or none"
             )
         self.settings = settings
         self.dynamics = build_dynamics(settings.dynamics)
@@ -68,7 +82,11 @@ class Stream:
         self._step = self.dynamics.step
         self._poses = OdometryHistory(self._step)
         self.mapper = Mapper(settings, self.faults, self._poses)
-        self.pairer = FramePairer(settings.camera, self.mapper.classes.needs_table)
+        self.pairer = (
+            FramePairer(settings.camera, False, "rgb")
+            if settings.terrain.source == "rgb"
+            else FramePairer(settings.camera, self.mapper.classes.needs_table)
+        )
         self.dropped: Counter[str] = Counter()
         """Readings and transitions that were not used, by cause."""
         self.jumps: Counter[Break] = Counter()
@@ -144,8 +162,8 @@ class Stream:
         self.pairer.add_depth(image, self._now)
         self._project_frames()
 
-    def add_mask(self, image: MaskImage) -> None:
-        """Buffer a mask until its depth, labels and pose are known."""
+    def add_mask(self, image: MaskImage | ColourImage) -> None:
+        """Buffer a mask, or a colour image in its place, until its partners and pose are known."""
         self.pairer.add_mask(image, self._now)
         self._project_frames()
 
@@ -156,18 +174,26 @@ class Stream:
 
     def tick_at(self, start: Odometry, action: Floats, commanded: bool = False) -> Tick:
         """What is known now, at the newest odometry `start`, for predicting `action`."""
-        footprint, status = self.footprint_at(start), self.status_at(start.stamp)
-        history = self.history.row()
-        return Tick(start, history, action, footprint, status, commanded, self.faults.kinds)
+        (footprint, appearance), status = self._ground_at(start), self.status_at(start.stamp)
+        history, fault = self.history.row(), self.faults.kinds
+        return Tick(start, history, action, footprint, status, commanded, fault, appearance)
 
     def footprint_at(self, start: Odometry) -> ClassCodes:
         """The footprint (cells x cells) at a pose, from the map as it is now; 0 x 0 with no map."""
+        return self._ground_at(start)[0]
+
+    def _ground_at(self, start: Odometry) -> tuple[ClassCodes, Floats]:
         if not self.settings.terrain.has_camera:
-            return np.zeros((0, 0), dtype=np.uint8)
-        poses = np.array([start.planar_pose])
-        return np.asarray(
-            crop_footprints(self.mapper.terrain.grid, poses, self.settings.footprint)[0]
-        )
+            return np.zeros((0, 0), dtype=np.uint8), _NO_APPEARANCE
+        terrain, geometry = self.mapper.terrain, self.settings.footprint
+        footprint = crop_footprints(terrain.grid, np.array([start.planar_pose]), geometry)[0]
+        if not terrain.appearance:
+            return footprint, _NO_APPEARANCE
+        # From the appearance alone, as calibration will have to.
+        appearance = terrain.appearance.around(start.planar_pose, footprint)
+        return footprints_of(self.mapper.colour.looks, appearance[None], geometry.cells)[
+            0
+        ], appearance
 
     def status_at(self, stamp: int) -> Status:
         """The fallback that stale images or a faulty input call for, else CALIBRATED."""
@@ -209,6 +235,7 @@ class Stream:
                 self._on_transition(Transition(tick, outcome))
 
     def _project_frames(self) -> None:
+        self.mapper.colour.collect()
         if self.pairer.masks and (newest := self._poses.newest):
             now = until = newest.stamp
             if joint := self.mapper.moving_mount:
@@ -224,8 +251,7 @@ class Stream:
         self._pending.clear()
         if cause is not Break.GAP:
             self.jumps[cause] += 1
-            self.mapper.terrain.clear()
-            self.mapper.watch.restart(reading)
+            self.mapper.restart(reading)
             self.pairer.clear()
             self.history.clear()
             self._command, self._freshness = None, Freshness()

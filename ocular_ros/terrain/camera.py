@@ -39,6 +39,36 @@ def pixel_rays(intrinsics: Intrinsics, mount: Floats, columns: Array, rows: Arra
     return np.asarray(plane @ mount[:3, :2].T + mount[:3, 2])
 
 
+def project_points(camera: Intrinsics, points: Floats, widest: float) -> Floats:
+    """The column and row (N x 2) of optical-frame points (N x 3) ahead of the camera.
+
+    With distortion they are NaN beyond `widest`, a tangent of the angle from the axis.
+    """
+    plane = points[:, :2] / points[:, 2:]
+    if len(points) and (camera.fisheye or any(camera.distortion)):
+        import cv2
+
+        # A polynomial folds points from far outside the view back into it.
+        outside = np.linalg.norm(plane, axis=1) > widest
+        distort = cv2.fisheye.projectPoints if camera.fisheye else cv2.projectPoints
+        lens = (np.zeros(3), np.zeros(3), np.eye(3), np.array(camera.distortion, float))
+        plane = np.array(distort(points[:, None], *lens)[0][:, 0])
+        plane[outside] = np.nan
+    return np.asarray(plane * (camera.fx, camera.fy) + (camera.cx, camera.cy))
+
+
+def widest_ray(camera: Intrinsics) -> float:
+    """The tangent of the angle between the axis and the farthest corner of the image."""
+    columns, rows = np.meshgrid([0, camera.width - 1], [0, camera.height - 1])
+    rays = pixel_rays(camera, np.eye(4), columns.ravel(), rows.ravel())
+    return float(np.linalg.norm(rays[:, :2], axis=1).max())
+
+
+def is_same_shape(camera: Intrinsics, shape: tuple[int, ...]) -> bool:
+    """Whether an image of this height and width is the camera's, at some scale."""
+    return abs(shape[0] / camera.height * camera.width / shape[1] - 1) <= _ASPECT_TOLERANCE
+
+
 class PixelSampler:
     """Reads only as many pixels as put nearby samples at most a map cell apart.
 
@@ -66,7 +96,8 @@ class PixelSampler:
             _choose_pixels(intrinsics, self._lowered(mount), terrain, self.ceiling),
         )
         optical = pixel_rays(intrinsics, np.eye(4), self.columns, self.rows)
-        self._optical = np.ascontiguousarray(optical.T, dtype=np.float32)
+        self.optical = np.ascontiguousarray(optical.T, dtype=np.float32)
+        """3 x N: the rays in the optical frame."""
         finite = np.nan_to_num(optical[:, :2], posinf=0, neginf=0)
         self._widest = np.linalg.norm(finite, axis=1).max(initial=0)
         self._positions = {"depth": (self.rows, self.columns)}
@@ -83,7 +114,7 @@ class PixelSampler:
         self.mount = self._lowered(mount)
         self.origin, self.down = self.mount[:3, 3].copy(), mount[:3, 1].copy()
         """The camera's position, and its image's downward axis, in the base frame."""
-        self.rays: Floats = mount[:3, :3].astype(np.float32) @ self._optical
+        self.rays: Floats = mount[:3, :3].astype(np.float32) @ self.optical
         """3 x N, in the base frame."""
         finite = np.nan_to_num(self.rays, posinf=0, neginf=0)
         bearings = np.arctan2(finite[1], finite[0]) // _SECTOR
@@ -137,17 +168,7 @@ class PixelSampler:
 
     def project(self, points: Floats) -> Floats:
         """The column and row (N x 2) of optical-frame points (N x 3) ahead of the camera."""
-        camera, plane = self.intrinsics, points[:, :2] / points[:, 2:]
-        if len(points) and (camera.fisheye or any(camera.distortion)):
-            import cv2
-
-            # A polynomial folds points from far outside the view back into it.
-            outside = np.linalg.norm(plane, axis=1) > self._widest
-            distort = cv2.fisheye.projectPoints if camera.fisheye else cv2.projectPoints
-            lens = (np.zeros(3), np.zeros(3), np.eye(3), np.array(camera.distortion, float))
-            plane = np.array(distort(points[:, None], *lens)[0][:, 0])
-            plane[outside] = np.nan
-        return np.asarray(plane * (camera.fx, camera.fy) + (camera.cx, camera.cy))
+        return project_points(self.intrinsics, points, self._widest)
 
     def mask_values(self, image: MaskImage, fit: str) -> Array:
         """The mask (N, or N x channels) at the sampled pixels; `fit` is `camera.mask_fit`."""
@@ -185,7 +206,7 @@ class PixelSampler:
 
 def _resized(intrinsics: Intrinsics, shape: tuple[int, ...]) -> Intrinsics:
     down, across = shape[0] / intrinsics.height, shape[1] / intrinsics.width
-    if abs(down / across - 1) > _ASPECT_TOLERANCE:
+    if not is_same_shape(intrinsics, shape):
         raise OcularError(
             f"CameraInfo.width x height is {intrinsics.width} x {intrinsics.height} but the depth "
             f"image is {shape[1]} x {shape[0]}: point topics.camera_info at the depth's own"

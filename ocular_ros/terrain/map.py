@@ -8,6 +8,7 @@ from ocular_ros.arrays import Array, Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.readings import SECOND, DepthImage, Odometry
 from ocular_ros.settings import Settings
+from ocular_ros.terrain.appearance import AppearanceMap
 from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes
 from ocular_ros.terrain.mount import rotation_matrix
@@ -32,7 +33,10 @@ class Grid(NamedTuple):
 
 
 class TerrainMap:
-    """Each cell holds the class that most of its recent points voted for, and what stands on it."""
+    """Each cell holds the class that most of its recent points voted for, and what stands on it.
+
+    With `terrain.source: rgb` the votes only say that there is ground, and `appearance` says which.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.map
@@ -51,6 +55,8 @@ class TerrainMap:
         self._corner = (0, 0)
         self._frame = 0
         self._sweeps: list[tuple[int, int]] = []
+        self._located: Ints = np.zeros(0, dtype=np.int32)
+        self.appearance = AppearanceMap(settings) if settings.terrain.source == "rgb" else None
 
     @property
     def grid(self) -> Grid:
@@ -64,6 +70,7 @@ class TerrainMap:
         self._codes[:] = self._classes[:] = UNKNOWN
         self._votes[:] = self._obstacles.sightings[:] = 0
         self._sweeps.clear()
+        self.appearance = self.appearance and self.appearance.blank()
 
     def add_frame(
         self,
@@ -94,7 +101,7 @@ class TerrainMap:
         to_grid[:2, 3] -= self.grid.origin
         to_cells = to_grid[:2] / settings.resolution
         to_cells[:, 3] += to_cells[:, :3] @ sampler.origin
-        located = _locate(
+        self._located = located = _locate(
             depths,
             sampler.rays,
             to_cells.astype(np.float32),
@@ -111,10 +118,24 @@ class TerrainMap:
             raised = self._obstacles.add_frame(
                 image, depths, codes, cells, sampler, to_grid, self._frame
             )
-        self._codes[:] = self._classes
-        standing = np.flatnonzero(self._obstacles.sightings > 0)
-        self._codes.ravel()[standing[~self.blocked[classes[standing]]]] += RAISED
+        self.repaint()
         return bool(voted or raised > _SHARE_OF_A_BLOCKED_VIEW * usable)
+
+    def repaint(self) -> None:
+        """Bring `grid` up to date."""
+        self._codes[:] = self._classes
+        if self.appearance:
+            self.appearance.paint(self._codes, self._corner)
+        codes, standing = self._codes.ravel(), np.flatnonzero(self._obstacles.sightings > 0)
+        codes[standing[~self.blocked[codes[standing]]]] += RAISED
+
+    def ground_in_last_frame(self) -> tuple[Ints, Ints]:
+        """Its samples (M) of open ground, and the row and column of each (M x 2) in `odom`."""
+        cells = self._located >> 1
+        is_open = self._obstacles.sightings.ravel()[cells] == 0
+        samples = np.flatnonzero((self._located >= 0) & (self._located & 1 == 0) & is_open)
+        places = np.column_stack(np.divmod(cells[samples].astype(np.int64), len(self._codes)))
+        return samples, places + self._corner[::-1]
 
     def _follow(self, column: int, row: int) -> None:
         """Roll the grid once the robot nears the edge of the camera's range inside it."""

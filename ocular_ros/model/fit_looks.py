@@ -1,0 +1,179 @@
+"""Discovers terrain classes in colour, with the robot's motion as the only teacher.
+
+1. Cluster the appearance of the ground that was driven on into many kinds. They part by light and
+   by shadow as readily as by terrain.
+2. Join the kinds that drive alike into groups.
+3. Train a classifier of appearance, near and far, to pick the group that explains the motion.
+4. Cover that ground with Gaussians. What lies outside them all is unfamiliar.
+
+Importing it needs PyTorch.
+"""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.model.driving_groups import FEWEST_ROWS, Driving, evidence, leaders, tested
+from ocular_ros.model.novelty import cluster
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.terrain.backbone import COLOURS
+from ocular_ros.terrain.looks import FIRST_GROUP, NEARNESS, VIEWS, Looks
+from ocular_ros.training import minimise, reproducibly, to_onnx
+
+_MOST_KINDS, _ROWS_A_KIND, _MOST_GROUPS = 24, 60, 8
+_MOST_GAUSSIANS, _SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 24, 300, 20_000
+_SMALLEST_SPREAD = 0.03
+_LIGHT = np.array([0.25, 0.03, 0.03])
+"""How much each of the COLOURS may differ, in a light that calibration did not meet."""
+_LIGHT_IN_KINDS = 5.0
+"""Kinds are told apart by a colour only where it differs by so many times that."""
+_ROOM = 0.02
+"""Added to each Gaussian, as a share of each feature's variance."""
+_USUAL_SHARE, _LIMIT = 0.75, 2.2
+"""Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
+_WIDTH, _STEPS, _BATCH = 32, 400, 256
+_TRUST_IN_KINDS, _NOISE = 0.15, 0.1
+
+
+class _Familiar(nn.Module):
+    """The squared distance of standardised samples from the nearest Gaussian, over the limit."""
+
+    def __init__(self, samples: Floats, usual: Floats, light: Floats, seed: int) -> None:
+        super().__init__()
+        samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
+        count = int(np.clip(len(samples) // _SAMPLES_A_GAUSSIAN, 1, _MOST_GAUSSIANS))
+        member, whiteners, centres = cluster(samples, count, seed)[1], [], []
+        for own in (samples[member == number] for number in np.unique(member)):
+            covariance = np.cov(own.T, bias=True) + np.diag(_ROOM + light**2)
+            whiteners.append(np.linalg.inv(np.linalg.cholesky(covariance)).T)
+            centres.append(own.mean(axis=0) @ whiteners[-1])
+        self.whiteners = nn.Buffer(_tensor(np.hstack(whiteners)))
+        self.centres = nn.Buffer(_tensor(np.array(centres)))
+        self.limit = 1.0
+        typical = float(self(_tensor(usual)).quantile(_USUAL_SHARE))
+        self.limit = _LIMIT * max(typical, len(light) / 2)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        offsets = (samples @ self.whiteners).reshape(-1, *self.centres.shape) - self.centres
+        return (offsets * offsets).sum(2).amin(1, keepdim=True) / self.limit
+
+
+class _Looks(nn.Module):
+    def __init__(
+        self, mean: Floats, spread: Floats, nearness: float, familiar: nn.Module, groups: nn.Module
+    ) -> None:
+        super().__init__()
+        self.mean, self.spread = nn.Buffer(_tensor(mean)), nn.Buffer(_tensor(spread))
+        self.nearness, self.familiar, self.groups = nearness, familiar, groups
+
+    def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        standard = (samples - self.mean) / self.spread
+        # Far ground is more blurred and more mixed, and will be judged again from nearer by.
+        strictness = (samples[:, NEARNESS:] / self.nearness).clamp(max=1).sqrt()
+        return self.familiar(standard) * strictness, self.groups(standard).softmax(1)
+
+
+def fit_looks(
+    data: Transitions, driving: Driving, held_out: Floats, classes: int, seed: int
+) -> tuple[Looks, int]:
+    """The classifier, and how many classes there are with it.
+
+    Args:
+        data: Rows of the partition set. A group keeps the code that most of its rows have there.
+        driving: The same rows.
+        held_out: The appearance of other rows, which shows how much familiar ground varies.
+        classes: How many there were before.
+        seed: Seeds the clusters and the networks.
+    """
+    views = data.appearance[:, VIEWS].astype(float)
+    views = np.where(views[:, :, NEARNESS, None] > 0, views, views[:, :1])
+    nearness = float(np.median(views[:, 0, NEARNESS]))
+    mean, spread = views.mean(axis=(0, 1)), np.maximum(views.std(axis=(0, 1)), _SMALLEST_SPREAD)
+    views, usual = (views - mean) / spread, (held_out[:, VIEWS[0]] - mean) / spread
+    light = np.zeros_like(spread)
+    light[NEARNESS - COLOURS : NEARNESS] = _LIGHT
+    light /= spread
+    rng = np.random.default_rng(seed)
+
+    def familiar_with(rows: Bools) -> _Familiar:
+        samples = np.concatenate([views[rows, 0], *(_blends(views[rows], rng) for _ in range(2))])
+        return _Familiar(samples, usual, light, seed)
+
+    count = int(np.clip(len(views) // _ROWS_A_KIND, 1, _MOST_KINDS))
+    kind = cluster(views[:, 0] / np.hypot(1, _LIGHT_IN_KINDS * light), count, seed)[1]
+    scores = evidence(driving, kind, seed)
+    leader = leaders(scores, kind, _MOST_GROUPS)
+    sure = tested(driving, kind, leader)
+    sure |= not sure.any()
+    is_new = (familiar_with(sure[kind])(_tensor(views[:, 0]))[:, 0] > 1).numpy()
+    group = _with_untested_apart(kind, leader, sure, is_new)
+    kept, (names, group) = group >= 0, np.unique(group[group >= 0], return_inverse=True)
+
+    column = _columns(group, data.terrain[kept] - FIRST_GROUP)
+    explains = np.full((len(group), column.max() + 1), -np.inf)
+    explains[:, column] = scores[kept][:, names % len(leader)]
+    with reproducibly(seed):
+        groups = _classifier(views[kept], column[group], explains, light, rng)
+        module = _Looks(mean, spread, nearness, familiar_with(kept), groups)
+    exported = to_onnx(module, _tensor(usual[:1]), "samples", ["novelty", "shares"])
+    return Looks(exported), max(classes, int(column.max()) + FIRST_GROUP)
+
+
+def _with_untested_apart(kind: Ints, leader: Ints, sure: Bools, is_new: Bools) -> Ints:
+    """Each row's group, or -1 for none. Groups apart from their leader's are numbered K higher.
+
+    A kind that was not tested and looks new is not yet known to drive like its leader.
+    """
+    sizes = np.bincount(kind, minlength=len(leader))
+    apart = ~sure & (np.bincount(kind, is_new, len(leader)) > sizes / 2)
+    group = (leader + len(leader) * apart)[kind]
+    return np.where(apart[kind] & (np.bincount(group)[group] < FEWEST_ROWS), -1, group)
+
+
+def _columns(group: Ints, before: Ints) -> Ints:
+    """A column for each group: where its rows were `before` (negative: nowhere), else by size."""
+    sizes = np.bincount(group)
+    columns = np.arange(max(len(sizes), before.max() + 1))
+    overlap = (group[:, None] == np.arange(len(sizes))).T.astype(float) @ (
+        before[:, None] == columns
+    )
+    by_size = np.outer(sizes / sizes.sum(), columns / len(columns))
+    return np.asarray(linear_sum_assignment(by_size - overlap)[1])
+
+
+def _blends(views: Floats, rng: np.random.Generator) -> Floats:
+    """Each row's ground (N x views x F) as from a random distance."""
+    at = rng.uniform(-0.3, views.shape[1] - 0.7, (len(views), 1)).clip(0, views.shape[1] - 1)
+    weights = np.maximum(1 - np.abs(at - np.arange(views.shape[1])), 0)
+    return np.asarray(np.einsum("nv,nvf->nf", weights, views))
+
+
+def _classifier(
+    views: Floats, column: Ints, explains: Floats, light: Floats, rng: np.random.Generator
+) -> nn.Module:
+    """It follows the motion where that tells the groups apart, and elsewhere the kinds."""
+    layers = nn.Sequential(
+        nn.Linear(views.shape[2], _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, explains.shape[1])
+    )
+    targets, likelihoods = torch.tensor(column), _tensor(explains)
+    noise = _tensor(np.hypot(light, _NOISE))
+
+    def loss(rows: Tensor) -> Tensor:
+        samples = _tensor(_blends(views[rows.numpy()], rng))
+        log_shares = layers(samples + noise * torch.randn_like(samples)).log_softmax(1)
+        by_motion = -(log_shares + likelihoods[rows]).logsumexp(1).mean()
+        total: Tensor = by_motion + _TRUST_IN_KINDS * functional.nll_loss(log_shares, targets[rows])
+        return total
+
+    # Small groups are drawn more often, or the loss would hardly notice them.
+    chances = _tensor(np.bincount(column)[column] ** -0.5)
+    batches = torch.multinomial(chances, _STEPS * _BATCH, replacement=True).view(_STEPS, _BATCH)
+    minimise(loss, list(layers.parameters()), batches)
+    return layers
+
+
+def _tensor(values: Floats) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32)
