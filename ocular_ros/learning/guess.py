@@ -102,6 +102,8 @@ class Guess:
         if not is_open:
             return None
         classes = known.followed_by(seen.names, seen) if same_form else known
+        if self._clues.has_label_info and not known.mask_values:
+            classes = known.followed_by(seen.names)
         # A class seen only from afar may stand on a hill, so it is judged again as the robot nears.
         is_judged = census.any(axis=0) & ~(model.known_ground.driven & bool(model.encoder))
         raised, listed = raised_classes(census), given.classes.obstacles + self.listed

@@ -71,6 +71,11 @@ class ClassClues:
         seen, counts = np.unique(ahead, return_counts=True)
         self._frames_ahead.update(seen[counts > 0.8 * ahead.size].tolist())
 
+    @property
+    def has_label_info(self) -> bool:
+        """Whether the ids have names, so that classes can be known by either."""
+        return bool(self._name_of)
+
     def classes(self) -> ClassSettings:
         """By the label table if there is one, else the values that fill some part of the masks.
 

@@ -99,18 +99,21 @@ class ClassSettings(Group):
 
         Their ids or colours come from `source`. Without one, these classes lose theirs too.
         """
-        known = {*self.names, *_pairs(self.merged)}
-        new = [name for name in names if name not in known][: MAX_CLASSES - len(self.distinct)]
-        if not new:
+        known, values = {*self.names, *_pairs(self.merged)}, source.mask_values if source else ()
+        rows = [
+            row
+            for row, name in enumerate(names)
+            if name not in known and not (values and values[row] in self.mask_values)
+        ]
+        fitting = list(dict.fromkeys(names[row] for row in rows))[
+            : MAX_CLASSES - len(self.distinct)
+        ]
+        if not (rows := [row for row in rows if names[row] in fitting]):
             return self
-        more: dict[str, tuple[object, ...]] = {
-            "names": (*self.names, *new),
-            "ids": (),
-            "colors": (),
-        }
-        for column in ("ids", "colors") if source else ():
-            value_of = dict(zip(names, getattr(source, column), strict=False))
-            more[column] = (*getattr(self, column), *(value_of[n] for n in new if n in value_of))
+        more = {"names": (*self.names, *(names[row] for row in rows)), "ids": (), "colors": ()}
+        if source and values:
+            column = "ids" if source.ids else "colors"
+            more[column] = (*getattr(self, column), *(getattr(source, column)[n] for n in rows))
         return self.model_copy(update=more)
 
     @model_validator(mode="after")
