@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ocular_ros.bags.extract import extract_all
+from ocular_ros.bags.merging import merge_classes
 from ocular_ros.errors import OcularError
 from ocular_ros.installed import shipped_model
 from ocular_ros.messages.gaussians import widening_from
@@ -59,6 +60,7 @@ __all__ = [
     "load",
     "load_settings",
     "load_transitions",
+    "merge_classes",
     "model_from",
     "odometry_from",
     "read_bags",

@@ -5,7 +5,11 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import onnxruntime
+import pytest
+
 from ocular_ros import __version__
+from ocular_ros.api import OcularError, load, shipped_model
 from support.cli import ROOT
 
 
@@ -52,3 +56,15 @@ def test_a_wheel_runs_the_demo_outside_the_checkout():
 def test_the_versions_agree():
     assert ElementTree.parse(ROOT / "package.xml").findtext("version") == __version__
     assert f'version="{__version__}"' in (ROOT / "setup.py").read_text()
+
+
+def test_an_old_onnxruntime_is_blamed_and_not_the_model(monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("Could not find an implementation for Equal(13)")
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", refuse)
+    with pytest.raises(OcularError, match="not part of a usable model"):
+        load(shipped_model())
+    monkeypatch.setattr(onnxruntime, "__version__", "1.20.1")
+    with pytest.raises(OcularError, match=r"^onnxruntime 1\.20\.1 is too old"):
+        load(shipped_model())

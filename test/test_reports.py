@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -171,8 +173,17 @@ def test_a_notebook_reads_a_bag_and_prints_little(site):
     settings, model = api.load_settings(str(site / "s.yaml")), api.load(site / "good")
     data = api.read_bags(str(site / "old"), settings, model)
     np.testing.assert_array_equal(data.outcome, api.load_transitions(site / "good", model).outcome)
-    for each in (settings, api.evaluate(model, data)):
+    for each in (settings, model, data, api.evaluate(model, data)):
         assert len(repr(each)) < 400
+
+
+def test_matrices_may_be_arrays_but_not_transposed():
+    given = {"model": "linear", "state": ["vx", "wz"], "action": ["linear.x"], "Q": np.eye(2)}
+    given |= {"A": [[1, 2], [3, 4]], "start_std": np.zeros(2)}
+    dynamics = api.Settings(dynamics=given | {"B": np.array([[5], [6]])}).dynamics
+    assert (dynamics.A, dynamics.B, dynamics.Q) == ((1, 2, 3, 4), (5, 6), (1, 0, 0, 1))
+    with pytest.raises(ValueError, match=r"B has the shape \(1, 2\)"):
+        api.Settings(dynamics=given | {"B": np.array([[5, 6]])})
 
 
 def test_a_padded_mask_lies_where_the_map_reads_it():
@@ -185,3 +196,8 @@ def test_a_padded_mask_lies_where_the_map_reads_it():
     assert np.abs(drawn(padded, fit="pad_centre") - plain).mean() < 0.1
     assert np.abs(drawn(padded, fit="pad_end") - plain).mean() > 1
     assert np.abs(drawn(mask, colour=np.full((60, 80, 3), 255, np.uint8)) - plain).mean() > 1
+
+
+def test_a_planner_that_imports_the_api_gets_no_matplotlib():
+    script = "import sys, ocular_ros.api; print('matplotlib' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

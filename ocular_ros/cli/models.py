@@ -65,6 +65,8 @@ def calibrate(
     scheduler: Scheduler = None,
 ) -> None:
     """Calibrate a model from bags, and write its folder and report."""
+    from ocular_ros.bags.merging import merge_classes, merges_in_words
+    from ocular_ros.bags.slip import slip_notes
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.extension import Extension
     from ocular_ros.model.fit import Calibration
@@ -90,7 +92,9 @@ def calibrate(
         raise OcularError("give the settings with --config; `ocular inspect BAG` writes them")
     folder.check_destination(out, force)
     base = Extension.of(earlier, settings) if earlier else None
-    settings = base.settings if base else settings
+    settings = base.settings if base else merge_classes(bags, settings)
+    for line in merges_in_words(settings.classes):
+        print(line)
     backbone = base.backbone if base else None
     transitions, dropped, notes, photographs = _read(bags, settings, backbone, scheduler)
     names = _names(bags)
@@ -105,17 +109,13 @@ def calibrate(
     held_out = transitions[calibration.split.held_out]
     found = Assessment(
         str(out), evaluation.evaluate(model, held_out), names, transitions,
-        is_held_out=True, dropped=dropped, notes=notes,
+        is_held_out=True, dropped=dropped, notes=notes + slip_notes(transitions, model.settings),
     )  # fmt: skip
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
     sections = photograph_sections(model, photographs)
     if calibration.reconstruct:
         sections.append(reconstruction_section(examples, calibration.reconstruct(examples)))
-    page = evaluation_page(
-        f"ocular calibrate: {method}",
-        found,
-        sections,
-    )
+    page = evaluation_page(f"ocular calibrate: {method}", found, sections)
     save = partial(
         folder.save,
         model,
@@ -154,6 +154,7 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> None:
     """Test models on bags that they were not calibrated on: as stored, or online."""
+    from ocular_ros.bags.slip import slip_notes
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.provenance import Provenance, runs_with
     from ocular_ros.report.assessment import FIGURES, Assessment, figures_file
@@ -174,6 +175,7 @@ def evaluate(
         if not len(origin.marks) and (namesakes := sorted(set(names) & set(origin.bags))):
             notes = [*notes, f"The calibration had a bag of the same name: {', '.join(namesakes)}."]
         result = evaluation.evaluate(model, transitions, online and settings.monitor.enabled)
+        notes = notes + slip_notes(result.transitions, model.settings)
         seen = runs_with(origin.marks, transitions)
         results.append(
             Assessment(name, result, names, origin.transitions, False, seen, dropped, notes)
@@ -231,12 +233,12 @@ def _read(
     dropped = sum((each.dropped for each in extractions), Counter[str]())
     for cause, count in dropped.items():
         print(f"Dropped {count}: {cause}")
-    notes = []
+    transitions = Transitions.join([each.transitions for each in extractions])
+    notes = list(dict.fromkeys(note for each in extractions for note in each.notes))
     if foreign := sorted(set[str]().union(*(each.foreign_labels for each in extractions))):
         notes.append(
             f"In the masks but not in the settings, so never calibrated: {', '.join(foreign)}."
         )
-    transitions = Transitions.join([each.transitions for each in extractions])
     return transitions, dropped, notes, [one for each in extractions for one in each.photographs]
 
 

@@ -16,7 +16,7 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import read_yaml
 
-_FOR_READING = {"classes", "camera", "topics", "command_timeout", "planner", "monitor"}
+_FOR_READING = {"camera", "odometry", "topics", "command_timeout", "planner", "monitor"}
 _MARKS_OF_A_RUN, _MOST_MARKS = 8, 1000
 
 
@@ -57,10 +57,12 @@ def provenance_of(data: Transitions, bags: Sequence[str], settings: Settings) ->
     marks = marks_of(data)
     count = max(min(_MARKS_OF_A_RUN, _MOST_MARKS // len(bags)), 1)
     sample = [np.sort(marks[(data.run == run) & (marks > 0)])[:count] for run in range(len(bags))]
+    # Classes found in colour are the model's alone, and a user may rename them there.
+    groups = _FOR_READING | ({"classes"} if settings.terrain.source == "masks" else set())
     return {
         "bags": list(bags),
         "transitions": len(data),
-        "settings": settings.model_dump(mode="json", include=_FOR_READING, exclude_defaults=True),
+        "settings": settings.model_dump(mode="json", include=groups, exclude_defaults=True),
         "marks": np.concatenate(sample).tolist(),
     }
 
