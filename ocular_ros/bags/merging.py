@@ -7,12 +7,10 @@ from ocular_ros.bags.extract import read_bag
 from ocular_ros.bags.reader import Bag
 from ocular_ros.bags.sightings import Sightings
 from ocular_ros.settings import ClassSettings, Settings
-from ocular_ros.settings.classes import MAX_CLASSES
+from ocular_ros.settings.classes import MAX_CLASSES, OTHER
 
 _FEW = 8
 """So many classes are taken as they are listed."""
-OTHER = "other"
-"""The class of the ids that were only ever specks."""
 
 
 def merge_classes(bags: Sequence[Path | str], settings: Settings) -> Settings:

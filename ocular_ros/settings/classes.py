@@ -10,6 +10,8 @@ from ocular_ros.settings.group import Group
 MAX_NAMES = 256
 MAX_CLASSES = 32
 """That a map and a model can hold. Calibration merges any more names than these."""
+OTHER = "other"
+"""The class into which it merges the ids that were only ever specks."""
 
 MaskValue = Annotated[int, Field(ge=-(2**31), lt=2**32)]
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]

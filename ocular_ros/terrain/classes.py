@@ -9,7 +9,7 @@ from ocular_ros.compiled import compiled
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import LabelTable
 from ocular_ros.settings import ClassSettings
-from ocular_ros.settings.classes import MAX_CLASSES
+from ocular_ros.settings.classes import MAX_CLASSES, OTHER
 
 UNKNOWN = 0
 FOREIGN = 100
@@ -31,6 +31,12 @@ def obstacle_codes(classes: ClassSettings) -> Bools:
     blocked = class_flags(classes, classes.obstacles)
     blocked[RAISED : FOREIGN + 1] = True
     return blocked
+
+
+def speck_codes(classes: ClassSettings) -> Bools:
+    """For each of the 256 codes, whether it stands for ids that calibration saw only as specks."""
+    merged_into = {entry.rpartition("=")[2] for entry in classes.merged} & set(classes.names)
+    return class_flags(classes, (name for name in merged_into if name.rstrip("_") == OTHER))
 
 
 class ClassLookup:
