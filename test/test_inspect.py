@@ -18,7 +18,7 @@ from ocular_ros.bags.writer import write_bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.motion import build_command
 from ocular_ros.settings import ClassSettings, Settings
-from ocular_ros.settings.file import parse_settings
+from ocular_ros.settings.file import load_settings, parse_settings
 from ocular_ros.stream import Stream
 from support import wire, yard
 from support.cli import ocular
@@ -181,6 +181,38 @@ def test_a_tilted_world_is_measured_and_a_tilted_frame_without_tf_is_named():
     Path("bag").rename("first")
     up = surveyed(**blind, odom=odometry(world=(0, 0.3, 0))).settings.odometry.up
     np.testing.assert_allclose(up, (-np.sin(0.3), 0, np.cos(0.3)), atol=1e-5)
+
+
+@pytest.mark.parametrize("with_depth", [False, True])
+def test_late_stamps_are_corrected_only_if_they_are_the_masks_alone(with_depth):
+    def older(moment):
+        return moments()[max(moment.number - 3, 0)]
+
+    late = {"semantic_segmentation": mask(lambda m: older(m).codes)}
+    if with_depth:
+        late["depth"] = lambda m: wire.image(m.header(), older(m).depth, "32FC1")
+    found = surveyed(**late)
+    assert found.settings.camera.mask_delay == (0 if with_depth else 0.3)
+    assert found.settings.classes.obstacles == ("class_3",)
+    assert ("both stamped 0.30 s late" in " ".join(found.problems)) == with_depth
+
+
+def test_colour_is_the_source_where_there_is_no_mask():
+    def colour(moment):
+        pixels = np.random.default_rng(moment.number).integers(0, 255, (48, 64, 3), "u1")
+        return wire.image(moment.header(), pixels, "bgr8")
+
+    told = {"semantic_segmentation": None, "color/image_raw": colour}
+    write_bag(Path("bag"), messages(moments()[:40], **told), compress=False)
+    assert "No fault found" in ocular("inspect", "bag").out
+    settings = load_settings(Path("settings.yaml"))
+    assert (settings.terrain.source, settings.topics.rgb) == ("rgb", "/color/image_raw")
+    assert Path("settings.png").exists()
+
+
+def test_odometry_whose_stamps_are_all_zero_is_named():
+    found = surveyed(moments()[:60], odom=lambda m: PLAIN["odom"](replace(m, number=-1000)))
+    assert "stamp stands still" in found.problems[0]
 
 
 def test_a_fault_in_part_of_a_bag_is_in_the_verdict():

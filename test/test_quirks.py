@@ -8,17 +8,19 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from ocular_ros.calibrator import Calibrator
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
 from ocular_ros.messages.base_odometry import BaseOdometry
 from ocular_ros.messages.clouds import depth_from_cloud
+from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.transforms import Transforms
-from ocular_ros.readings import SECOND
+from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings.robot import OdometrySettings
 from ocular_ros.status import Status
 from ocular_ros.terrain.classes import RAISED
 from ocular_ros.terrain.mount import mount_matrix, pose_matrix
-from support import wire, yard
+from support import scene, wire, yard
 from support.rig import Rig
 from support.yard import (
     MOUNT,
@@ -290,6 +292,17 @@ def test_a_moving_robot_without_a_command_is_never_called_calibrated():
         if not now:
             rig.command()
     assert {(tick.commanded, tick.status) for tick in rig.ticks} == {(True, 0), (False, 4)}
+
+
+def test_a_clock_jump_is_a_warning_in_one_report(shipped):
+    from ocular_ros.nodes.health import WARN, Health, Input
+
+    feed = Feed((calibrator := Calibrator(shipped, scene.settings(), lambda _: None)).stream)
+    health, said = Health(calibrator, feed, {name: Input(name, ()) for name in feed.inputs}), []
+    for seconds in (50.0, 50.1, 7.0, 7.1, 7.2):
+        feed.stream.add_odometry(Odometry.planar(round(seconds * SECOND), (0, 0, 0), (0, 0, 0)))
+        said += [each.message for each in health.reports().values() if each.level == WARN]
+    assert sum("clock jump" in each for each in said) == 1
 
 
 def test_an_id_that_the_table_lacks_is_named():

@@ -22,7 +22,7 @@ from ocular_ros.terrain.mount import rotation_matrix
 _PERIOD, _APART, _FORGOTTEN = SECOND * 35 // 100, SECOND * 7 // 10, 20 * SECOND
 _MOVED = 0.15
 """m or rad: a robot that stands still sees the same mistakes again."""
-_SPOT, _SAMPLES, _RISE_PER_METRE = 0.2, 5000, 0.05
+_SPOT, _FOOT, _RISE_PER_METRE, _SAMPLES = 0.2, 0.03, 0.05, 5000
 _FEWEST_SPOTS, _FEWEST_PAIRS = 8, 3
 _KEPT_SHARE, _RAISED_SHARE, _ALWAYS = 0.1, 0.4, 0.8
 _INDEPENDENT = 0.4
@@ -58,6 +58,8 @@ class Sightings:
         self._views_with = np.zeros(count, np.int64)
         self.census = np.zeros((2, count), np.int64)
         """Samples of each name: on the ground, and above it."""
+        self._levels = np.zeros((2, count), np.int64)
+        """Likewise, parted at the very foot of things."""
         self._spots = np.zeros((count, count), np.int64)
         """How many spots had the one name in one view and the other in a second."""
         self._pairs = np.zeros((count, count), np.int64)
@@ -87,6 +89,11 @@ class Sightings:
         """Whether it is in nearly every view, but never twice on a spot."""
         is_constant = self._views_with > _ALWAYS * max(self.views, 2 * _FEWEST_PAIRS)
         return np.asarray(is_constant & ~self.is_real)
+
+    @property
+    def misfit(self) -> float:
+        """The share of the samples that lie flat while most of their name do not, or the reverse."""
+        return float(self._levels.min(axis=0).sum() / max(self._levels.sum(), 1))
 
     def groups(self) -> Ints:
         """For each name, the number of the commonest that means the same; -1 for a speck."""
@@ -139,6 +146,7 @@ class Sightings:
         names, points, depths = names[is_used], points[is_used], view.depths[some][is_used]
         raised = points[:, 2] > GROUND_BAND + _RISE_PER_METRE * depths
         np.add.at(self.census, (raised.astype(int), names), 1)
+        np.add.at(self._levels, ((points[:, 2] > _FOOT).astype(int), names), 1)
         self.views += 1
         self._views_with += np.bincount(names, minlength=len(self.names)) > 0.005 * len(names)
         world = points @ rotation_matrix(pose.orientation)[:2].T + pose.position[:2]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from ocular_ros.bags.reader import Bag
 from ocular_ros.bags.sightings import Sightings
 from ocular_ros.bags.slip import slip_notes
 from ocular_ros.messages import cdr
-from ocular_ros.messages.clues import NO_CLASS_YET, kind_of_robot
+from ocular_ros.messages.clues import NO_CLASS_YET, ClassClues, kind_of_robot
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.response import HOLONOMIC
 from ocular_ros.model.novelty import KnownGround
@@ -29,6 +31,7 @@ from ocular_ros.stream import Stream
 from ocular_ros.terrain.mount import FORWARD_FROM_OPTICAL
 
 _LEAST_USABLE, _MOSTLY_USABLE = 0.5, 0.8
+_MASK_DELAY, _WORSE_FIT = "camera.mask_delay", 1.2
 _CURES: dict[int, str] = {
     Status.STALE_IMAGES: "masks come too seldom or too late, or cannot be paired",
     Status.UNKNOWN_GROUND: "drive forward, over ground that the camera has seen and that is "
@@ -61,6 +64,13 @@ def survey(bag: Bag, given: Settings) -> Survey:
     return _Surveyor(bag, given).survey()
 
 
+class _Run(NamedTuple):
+    extraction: Extraction
+    feed: Feed
+    misfit: float
+    """Between the masks and the depth, as `Sightings.misfit`."""
+
+
 class _Surveyor:
     """Each step adds to the guesses, and works with those before it."""
 
@@ -69,6 +79,8 @@ class _Surveyor:
         self._values = dict(flatten(given.model_dump(mode="json", exclude_unset=True)))
         choice = InputChoice(bag, given, (), cdr.INPUT_TYPES)
         self._topics, self._found = choice.topics, Findings(reasons=choice.reasons)
+        self._tried = set(self._values)
+        """The settings that `_mend` leaves alone."""
         self._fitting = {*choice.topics, *choice.ambiguous}
 
     def survey(self) -> Survey:
@@ -81,10 +93,7 @@ class _Surveyor:
         delay = survey_response(response, self._given, found)
         if not self._given.classes.names and (source := self._source()) != "masks":
             found.guessed["terrain.source"] = source
-        if self._settings().terrain.source == "masks":
-            extraction, feed = self._run_with_masks()
-        else:
-            extraction, feed = self._run()
+        extraction, feed, _ = self._run()
         for name, topic in extraction.topics.items():
             if topic != "/" + getattr(self._given.topics, name).lstrip("/"):
                 found.guessed[f"topics.{name}"] = topic
@@ -112,47 +121,56 @@ class _Surveyor:
         if not (self._holds("rgb") or self._holds("camera_info")):
             return "none"
         fits = self._fitting
-        return (
-            "rgb"
-            if {"rgb", "camera_info"} <= fits and "semantic_segmentation" not in fits
-            else "masks"
-        )
+        return "rgb" if "rgb" in fits and "semantic_segmentation" not in fits else "masks"
 
     def _holds(self, name: str) -> bool:
         """Whether any topic has a type of the input `name`."""
         kinds = set(cdr.INPUT_TYPES[name])
         return any(kinds & set(each.typenames) for each in self._bag.topics.values())
 
-    def _run(self, classes: ClassSettings | None = None) -> tuple[Extraction, Feed]:
+    def _run(self) -> _Run:
         """Read the bag; and again, for as long as that shows a setting that would mend it."""
-        while True:
-            settings = self._pinned(self._settings())
-            if classes:
-                settings = settings.model_copy(update={"classes": classes})
-            extraction, feed = read_bag(self._bag, settings)
-            if not self._mend(feed.stream):
-                return extraction, feed
+        has_masks = self._settings().terrain.source == "masks"
+        guesses = has_masks and not self._given.classes.names
+        clues = read_clues(self._bag, self._topics) if guesses else None
+        read = partial(self._run_with_masks, clues) if has_masks else self._run_without_masks
+        run, found = read(), self._found
+        while mended := self._mend(run.feed.stream):
+            before, run = run, read()
+            if mended == _MASK_DELAY and run.misfit > _WORSE_FIT * before.misfit + 1e-3:
+                found.reasons.pop()
+                problem = (
+                    f"depth and masks are both stamped {found.guessed.pop(mended):.2f} s late "
+                    "against the odometry: put the camera and the odometry on one clock"
+                )
+                run = read()
+                return run._replace(extraction=replace(run.extraction, problems=[problem]))
+        return run
 
-    def _run_with_masks(self) -> tuple[Extraction, Feed]:
-        guessed, given = self._found.guessed, self._given.classes
-        if clues := None if given.names else read_clues(self._bag, self._topics):
-            every = clues.every_class()
-            guessed |= _dotted(every if every.names else NO_CLASS_YET)
-        while True:
-            sightings = Sightings(self._pinned(self._settings()))
-            first = read_bag(self._bag, sightings.settings, prepare=sightings.watch)[1].stream
-            if not self._mend(first):
-                break
+    def _run_without_masks(self) -> _Run:
+        return _Run(*read_bag(self._bag, self._pinned(self._settings())), 0.0)
+
+    def _run_with_masks(self, clues: ClassClues | None) -> _Run:
+        """Once to see what each name is, and once with the classes that follow from that."""
+        found = self._found
+        found.guessed = {k: v for k, v in found.guessed.items() if not k.startswith("classes.")}
         if clues:
-            classes = self._settings().classes
-            guessed |= _dotted(without_unknown(classes, clues, sightings, given.unknown))
-        guessed["classes.obstacles"] = obstacles_among(self._settings().classes, sightings)
-        extraction, feed = self._run(merged(self._settings().classes, sightings))
+            every = clues.every_class()
+            found.guessed |= _dotted(every if every.names else NO_CLASS_YET)
+        sightings = Sightings(self._pinned(self._settings()))
+        first = read_bag(self._bag, sightings.settings, prepare=sightings.watch)[1].stream
+        if clues:
+            classes, unknown = self._settings().classes, self._given.classes.unknown
+            found.guessed |= _dotted(without_unknown(classes, clues, sightings, unknown))
+        found.guessed["classes.obstacles"] = obstacles_among(self._settings().classes, sightings)
+        settings = self._pinned(self._settings())
+        settings = settings.model_copy(update={"classes": merged(settings.classes, sightings)})
+        extraction, feed = read_bag(self._bag, settings)
         # A wall close ahead passes for tilted ground until it is listed. But a wrong mount raises
         # the ground itself to an obstacle, so the second run must find some ground flat.
         if not (extraction.problems or feed.stream.faults.has_passed("mount")):
-            self._found.problems += first.faults.prevailing()
-        return extraction, feed
+            extraction = replace(extraction, problems=first.faults.prevailing())
+        return _Run(extraction, feed, sightings.misfit)
 
     def _pinned(self, settings: Settings) -> Settings:
         """With the topics that have been chosen, so that they are not weighed again."""
@@ -160,21 +178,22 @@ class _Surveyor:
             update={"topics": settings.topics.model_copy(update=self._topics)}
         )
 
-    def _mend(self, stream: Stream) -> bool:
-        """Guess a setting that the stream's faults call for. Returns whether there was one."""
-        taken, lag = self._found.guessed | self._values, stream.mapper.lag_watch.lag
+    def _mend(self, stream: Stream) -> str | None:
+        """Guess a setting that the stream's faults call for, if any, and return its name."""
+        taken, lag = self._tried, stream.mapper.lag_watch.lag
         value: float
         if stream.faults.prevails("depth range") and "camera.depth_is_range" not in taken:
             name, value = "camera.depth_is_range", True
             reason = "The depth is the range along each ray, which bends flat ground"
-        elif lag and "camera.mask_delay" not in taken:
-            name, value = "camera.mask_delay", lag
+        elif lag and _MASK_DELAY not in taken:
+            name, value = _MASK_DELAY, lag
             reason = f"Masks are stamped {lag:.2f} s after the moment that they show"
         else:
-            return False
+            return None
+        self._tried.add(name)
         self._found.guessed[name] = value
         self._found.reasons.append(f"{reason}; {name} corrects that")
-        return True
+        return name
 
     def _verdict(self, extraction: Extraction, feed: Feed, delay: float | None) -> Survey:
         used, data = feed.stream.settings, extraction.transitions

@@ -20,7 +20,7 @@ BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder o
 _SETTINGS_COMMENT = """Written by `ocular inspect`.
 Give the classes their real names, and check the obstacles and the dynamics.
 camera.xyz and camera.rpy are this bag's mount; delete both to read it from TF."""
-_COMMENT_WITHOUT_CAMERA = "Written by `ocular inspect`.\nCheck the dynamics."
+_COMMENT_WITHOUT_MASKS = "Written by `ocular inspect`.\nCheck the dynamics."
 
 
 def _is_frame_picture(path: Path) -> bool:
@@ -85,9 +85,9 @@ def inspect(
     if kept:
         print(f"Kept the existing {' and '.join(kept)} and wrote nothing: use --force or --out.")
     else:
-        has_camera = found.settings.terrain.has_camera
+        has_masks = found.settings.terrain.source == "masks"
         save_settings(
-            found.settings, out, _SETTINGS_COMMENT if has_camera else _COMMENT_WITHOUT_CAMERA
+            found.settings, out, _SETTINGS_COMMENT if has_masks else _COMMENT_WITHOUT_MASKS
         )
         print(f"Settings: {out}")
         _save_picture(found, picture)
@@ -192,27 +192,22 @@ def _save_picture(found: "Survey", path: Path) -> None:
     from ocular_ros.report.charts import frame_picture
 
     stream = found.feed.stream
-    if (
-        (frame := stream.mapper.last_frame)
-        and isinstance(frame.mask, MaskImage)
-        and stream.odometry
-    ):
-        mask = frame.mask.pixels
+    if not ((frame := stream.mapper.last_frame) and stream.odometry):
+        return
+    depth, image = frame.depth.pixels * frame.depth.metres_per_unit, frame.mask
+    if isinstance(image, MaskImage):
+        pixels, settings = image.pixels, stream.settings
         codes = stream.mapper.classes.codes(
-            mask.reshape(-1, *mask.shape[2:]), frame.mask.rgb_channels
+            pixels.reshape(-1, *pixels.shape[2:]), image.rgb_channels
         )
-        depth, footprint = (
-            frame.depth.pixels * frame.depth.metres_per_unit,
+        picture = frame_picture(
+            depth,
+            codes.reshape(pixels.shape[:2]),
             stream.footprint_at(stream.odometry),
+            settings.classes.distinct,
+            fit=settings.camera.mask_fit,
         )
-        _PICTURES.write(
-            path,
-            frame_picture(
-                depth,
-                codes.reshape(mask.shape[:2]),
-                footprint,
-                stream.settings.classes.distinct,
-                fit=stream.settings.camera.mask_fit,
-            ).data,
-        )
-        print(f"Picture: {path}")
+    else:
+        picture = frame_picture(depth, None, None, (), colour=image.read())
+    _PICTURES.write(path, picture.data)
+    print(f"Picture: {path}")
