@@ -17,6 +17,7 @@ from ocular_ros.model.fit import Calibration
 from ocular_ros.report.assessment import Assessment
 from ocular_ros.report.charts import frame_picture
 from ocular_ros.report.gaps import gaps_in
+from ocular_ros.report.tables import stop_table
 from ocular_ros.research.methods import fit_method
 from support import synthetic
 from support.cli import SHIPPED_MODEL, SIMULATOR_SETTINGS, ocular
@@ -74,7 +75,7 @@ def test_the_verdict_on_new_driving(count, noise, status, words):
 def test_sizes_are_those_of_the_true_noise():
     model = api.fit(data := _road(20_000, 0, noise=2.0), BLIND, "split")
     figures = api.write_report(api.evaluate(model, _road(500, 1, 2.0)), "report.html", data)
-    sizes = list(figures["sizes"]["any ground"].values())
+    sizes = list(figures["sizes"]["all"].values())
     np.testing.assert_allclose(sizes[:3], 2 * NOISE[[0, 3, 4]] * 9.236**0.5, rtol=0.03)
     assert "± 3.1 cm" in Path("report.html").read_text()
     assert not api.write_report(api.evaluate(model, data), "report.html", data)["passed"]
@@ -90,7 +91,7 @@ def test_tube_stops_and_range_match_the_robot(forwards):
     model, _ = forwards
     result = api.evaluate(model, synthetic.delayed_drive(100, 1, slope=0.0))
     figures = api.write_report(result, "report.html")
-    sizes, stops = figures["sizes"]["any ground"], figures["stops"]["any ground"]
+    sizes, stops = figures["sizes"]["all"], figures["stops"]["any ground"]
     assert sizes["position_m"] < sizes["tube_m"] < 0.5
     assert 0.88 < sizes["tube_coverage"] < 1
     # It brakes 0.2 s late, with a time constant of 0.2 s.
@@ -106,7 +107,13 @@ def test_what_was_never_driven_is_named(forwards):
         kinds = ("braking", "reversing", "left", "right", "slopes", "held", "smoothly", "waver")
         return {kind for kind in kinds if kind in text}
 
-    assert missing(data.twist, data.action) == {"reversing", "slopes", "held"}
+    stopping = data.action * (np.arange(len(data)) % 40 > 3)[:, None]
+    assert missing(data.twist, stopping) == {"reversing", "slopes", "held"}
+    stopping[data.twist[:, 0] > 1] = (2, 0)
+    found = Assessment("m", api.evaluate(model, data[:99]), "a", replace(data, action=stopping))
+    assert "No hard braking from over 1.0 m/s" in found.gaps[0]
+    header, row = stop_table(found).table
+    assert [row[header.index(f"{speed} m/s")][-1] for speed in (1, 1.5)] == ["m", "?"]
     wave = np.sin(np.arange(len(data)) / 30)[:, None] * (1, 0, 1) + (0, 0, 1)
     assert missing(wave, wave[:, ::2]) == {"braking", "right", "slopes", "smoothly"}
     noisy = wave[:, ::2] + np.random.default_rng(0).normal(0, 0.1, (len(data), 2))

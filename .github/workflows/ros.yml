@@ -39,3 +39,20 @@ jobs:
           # shellcheck disable=SC1091
           source install/setup.bash
           .venv/bin/python -m pytest
+
+  oldest:
+    name: the lowest versions that setup.py allows
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: |
+          pip install uv
+          uv venv
+          uv pip install --resolution lowest-direct --only-binary :all: -e ".[train]"
+          uv pip install "pytest<9" hypothesis
+          .venv/bin/python -m pytest test/test_released_formats.py test/test_reports.py
+          .venv/bin/python -m pytest test/test_commands.py -k two_commands

@@ -15,7 +15,7 @@ from ocular_ros.model.evaluation import Evaluation, with_runs_left_out
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.report import sizes
 from ocular_ros.report.coverage import Coverage
-from ocular_ros.report.gaps import gaps_in
+from ocular_ros.report.gaps import fastest_stops, gaps_in
 from ocular_ros.report.terrains import rows_by_terrain, terrain_names
 from ocular_ros.saving import FileKind
 
@@ -70,13 +70,12 @@ class Assessment:
 
     @cached_property
     def sizes(self) -> dict[str, sizes.Sizes]:
-        """By terrain."""
+        """Under `all`, by which unlike models can be compared, and then by terrain."""
         evaluation, tubes = self.evaluation, sizes.recorded_tubes(self.evaluation)
-        names = terrain_names(evaluation.model)
-        terrains = rows_by_terrain(evaluation.model, evaluation.transitions)
-        return {
-            names[code]: sizes.sizes_of(evaluation, rows, tubes) for code, rows in terrains.items()
-        }
+        model, data = evaluation.model, evaluation.transitions
+        names, groups = terrain_names(model), {"all": np.ones(len(data), dtype=bool)}
+        groups |= {f"on {names[c]}": rows for c, rows in rows_by_terrain(model, data).items() if c}
+        return {name: sizes.sizes_of(evaluation, rows, tubes) for name, rows in groups.items()}
 
     @cached_property
     def stops(self) -> dict[str, dict[float, float | None]]:
@@ -86,7 +85,16 @@ class Assessment:
     @cached_property
     def gaps(self) -> list[str]:
         """What the calibration lacks."""
-        return gaps_in(self.evaluation.model, self.calibration)
+        return gaps_in(self.evaluation.model, self._labelled)
+
+    @cached_property
+    def fastest_stops(self) -> dict[str, float]:
+        """See `gaps.fastest_stops`; empty if the calibration is not known."""
+        return fastest_stops(self.evaluation.model, self._labelled) if self._labelled else {}
+
+    @cached_property
+    def _labelled(self) -> Transitions | None:
+        return self.evaluation.model.labelled(self.calibration) if self.calibration else None
 
     def figures(self) -> dict[str, Any]:
         """For JSON: shares run from 0 to 1, and other names end in their unit."""
@@ -106,7 +114,11 @@ class Assessment:
             "bags_in_calibration": [self.bags[run] for run in self.seen],
             "sizes": {name: each._asdict() for name, each in self.sizes.items()},
             "stops": {
-                name: {"speed_m_s": list(each), "distance_m": list(each.values())}
+                name: {
+                    "speed_m_s": list(each),
+                    "distance_m": list(each.values()),
+                    "fastest_driven_m_s": self.fastest_stops.get(name),
+                }
                 for name, each in self.stops.items()
             },
             "range": {n: each._asdict() for n, each in sizes.calibrated_ranges(model).items()},

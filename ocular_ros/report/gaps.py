@@ -1,5 +1,6 @@
 """What a calibration lacks, as sentences that say what to record."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -22,7 +23,7 @@ from ocular_ros.terrain.looks import UNFAMILIAR
 
 _WASTEFUL_MARGIN = 0.25
 """A leaf wants more data if its threshold spends this share of alpha on being confident."""
-_FEWEST_SECONDS, _FEWEST_STOPS = 2.0, 3
+_FEWEST_SECONDS, _SHORTEST_STOP = 2.0, 0.3
 _MOVING, _TURNING, _LEVEL = 0.1, 0.1, 0.01
 """m/s, rad/s and the sine of a slope: a little over the noise of odometry."""
 _STILL, _SHARP = 0.02, 0.35
@@ -30,49 +31,73 @@ _STILL, _SHARP = 0.02, 0.35
 _WAVERING_SHARE = 0.3
 """Of the steps. Noise turns a command back at two in three, and a driver at few."""
 _ONE_STYLE = 0.85
+STOP_REACH = 1.25
+"""A stop that was driven speaks for those from up to this many times its speed."""
 
 
 def gaps_in(model: Model, data: Transitions | None) -> list[str]:
-    """Those that the model shows, and those in the `data` that it was calibrated on, if known."""
+    """Those that the model shows, and those in the `data` that it was calibrated on, if known.
+
+    `data` has the model's own class codes.
+    """
     found = []
     if data is not None:
         found += [
-            *_missing_manoeuvres(model, model.labelled(data)),
+            *_missing_stops(model, data),
+            *_missing_manoeuvres(model, data),
             *_one_style(data, model.dynamics.dt),
         ]
     return [*found, *_thin_terrains(model)]
 
 
+def fastest_stops(model: Model, data: Transitions) -> dict[str, float]:
+    """By terrain, the highest speed (m/s) at which the robot was told to stop; 0 if never."""
+    speed, action = np.hypot(*data.twist[:, :2].T), data.action[:, moves(model.dynamics)]
+    if model.dynamics.command == "accel":
+        against = -(action * data.twist[:, : action.shape[1]]).sum(axis=1)
+        braking = against > np.abs(action).max(initial=0) / 2 * speed
+    else:
+        braking = np.linalg.norm(action, axis=1) < speed / 4
+    # A command that is taken back at once, or a stray row at an edge, shows nothing of a stop.
+    enough = math.ceil(_SHORTEST_STOP / model.dynamics.dt)
+    return {
+        name: float(np.sort(np.r_[np.zeros(enough), speed[rows & braking]])[-enough])
+        for name, rows in _driven_rows(model, data).items()
+    }
+
+
+def _driven_rows(model: Model, data: Transitions) -> dict[str, Bools]:
+    names = driven_terrains(model)
+    return {names[c]: rows for c, rows in rows_by_terrain(model, data).items() if c in names}
+
+
+def _missing_stops(model: Model, data: Transitions) -> Iterator[str]:
+    if not moves(model.dynamics).any():
+        return
+    speed, terrains = np.hypot(*data.twist[:, :2].T), _driven_rows(model, data)
+    for name, fastest in fastest_stops(model, data).items():
+        if (top := np.quantile(speed[terrains[name]], 0.99)) > max(STOP_REACH * fastest, _MOVING):
+            above = f" from over {fastest:.1f} m/s" * (fastest > _MOVING)
+            yield (
+                f"No hard braking{above} on {name}, which is driven at {top:.1f} m/s. The guard "
+                "may take those stops for shorter than they are."
+            )
+
+
 def _missing_manoeuvres(model: Model, data: Transitions) -> Iterator[str]:
-    dynamics, names = model.dynamics, driven_terrains(model)
-    terrains = {names[c]: rows for c, rows in rows_by_terrain(model, data).items() if c in names}
+    dynamics, terrains = model.dynamics, _driven_rows(model, data)
     fewest, forward, turn = _FEWEST_SECONDS / dynamics.dt, data.twist[:, 0], data.twist[:, 2]
     wanted = {}
-    if moves(dynamics).any():
-        wanted["hard braking from speed"] = (_hard_stops(model, data), _FEWEST_STOPS)
-        if not dynamics.headingless:
-            wanted["reversing"] = (forward < -_MOVING, round(fewest))
+    if moves(dynamics).any() and not dynamics.headingless:
+        wanted["reversing"] = forward < -_MOVING
     if {"angular.z", "steering_angle"} & set(dynamics.action):
-        wanted["turning left"] = (turn > _TURNING, round(fewest))
-        wanted["turning right"] = (turn < -_TURNING, round(fewest))
-    for manoeuvre, (done, least) in wanted.items():
-        if lacking := [name for name, rows in terrains.items() if (done & rows).sum() < least]:
+        wanted |= {"turning left": turn > _TURNING, "turning right": turn < -_TURNING}
+    for manoeuvre, done in wanted.items():
+        if lacking := [name for name, rows in terrains.items() if (done & rows).sum() < fewest]:
             where = f" on {', '.join(lacking)}" * (len(lacking) < len(terrains))
             yield f"Little or no {manoeuvre}{where}."
     if data.history.size and np.hypot(*data.history.T[SLOPE : SLOPE + 2]).max() < _LEVEL:
         yield "No slopes: all of it is on level ground."
-
-
-def _hard_stops(model: Model, data: Transitions) -> Bools:
-    """The first row of each time that the robot, at over half its usual top speed, must stop."""
-    speed, action = np.hypot(*data.twist[:, :2].T), data.action[:, moves(model.dynamics)]
-    if model.dynamics.command == "accel":
-        against = -(action * data.twist[:, : action.shape[1]]).sum(axis=1)
-        braking = against > np.abs(action).max() / 2 * speed
-    else:
-        braking = np.linalg.norm(action, axis=1) < speed / 4
-    braking &= speed > max(np.quantile(speed, 0.95) / 2, _MOVING)
-    return np.asarray(np.diff(braking.astype(int), prepend=0) > 0)
 
 
 def _one_style(data: Transitions, dt: float) -> Iterator[str]:

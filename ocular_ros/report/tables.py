@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 from ocular_ros.report.assessment import Assessment
+from ocular_ros.report.gaps import STOP_REACH
 from ocular_ros.report.page import Section
 from ocular_ros.report.sizes import TUBE_SECONDS, Sizes, calibrated_ranges
 
 _NONE = "-"
-_TUBE = f"tube at {TUBE_SECONDS:g} s"
+_SIZES = ("position", "speed", "turn rate", f"tube at {TUBE_SECONDS:g} s", "tube held")
 
 
 def coverage_table(found: Assessment) -> Section:
@@ -30,7 +31,7 @@ def coverage_table(found: Assessment) -> Section:
 def size_table(found: Assessment) -> Section:
     """The regions and the tube on each terrain."""
     dt = found.evaluation.model.dynamics.dt
-    header = ["terrain", "position", "speed", "turn rate", _TUBE, "tube held"]
+    header = ["where", *_SIZES]
     rows = [[name, *size_cells(each)] for name, each in found.sizes.items()]
     return Section(
         f"Region sizes, {dt:g} s ahead",
@@ -44,9 +45,12 @@ def stop_table(found: Assessment) -> Section:
     """With no table for a robot that the guard could not stop."""
     speeds = next(iter(found.stops.values()), {})
     header = ["from", *(f"{speed:g} m/s" for speed in speeds)]
-    rows = [[name, *map(_metres, each.values())] for name, each in found.stops.items()]
+    rows = []
+    for name, each in found.stops.items():
+        reach = STOP_REACH * found.fastest_stops.get(name, math.inf)
+        rows.append([name, *(_metres(far, speed > reach) for speed, far in each.items())])
     return Section(
-        f"Stopping distance ({_NONE} where no such stop was calibrated)",
+        f"Stopping distance (?: no stop that fast was driven; {_NONE}: outside the calibration)",
         "From the command to brake until rest, on level ground: the predicted path and the tube.",
         table=[header, *rows] if rows else (),
     )
@@ -80,10 +84,9 @@ def comparison_table(models: Sequence[Assessment]) -> Section:
         cells["fallback"] = f"{found.coverage.groups['all'].fallback:.1%}"
         for name, group in found.coverage.groups.items():
             cells[f"coverage {name}".removesuffix(" all")] = f"{group.coverage.value:.1%}"
-        for column, figure in enumerate(("position", "speed", "turn rate", _TUBE)):
-            cells |= {
-                f"{figure} on {n}": size_cells(each)[column] for n, each in found.sizes.items()
-            }
+        for name, each in found.sizes.items():
+            for figure, cell in zip(_SIZES, size_cells(each), strict=True):
+                cells[f"{figure} {name}".removesuffix(" all")] = cell
         columns.append(cells)
     names = dict.fromkeys(name for cells in columns for name in cells)
     rows = [[name, *(cells.get(name, _NONE) for cells in columns)] for name in names]
@@ -106,8 +109,8 @@ def _plus_minus(value: float | None, unit: str) -> str:
     return _NONE if value is None else f"± {float(f'{value:.2g}'):g} {unit}"
 
 
-def _metres(value: float | None) -> str:
-    return _NONE if value is None else f"{value:.2f} m"
+def _metres(value: float | None, is_guess: bool) -> str:
+    return _NONE if value is None else f"{value:.2f} m" + " ?" * is_guess
 
 
 def _without_empty_columns(table: list[list[str]]) -> list[Sequence[object]]:
