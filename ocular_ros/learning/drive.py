@@ -172,8 +172,9 @@ class CalibrationDrive:
 
     def _fastest(self, code: int) -> float:
         """The highest speed (m/s) that the running model answers for on this terrain, or 0."""
-        regions = self._calibrator.model.regions
-        return float(regions.bounds[regions.terrain == code, 1, 0].max(initial=0)) * bool(code)
+        model = self._calibrator.model
+        own = model.regions.terrain == model.known_ground.counts_as[code]
+        return float(model.regions.bounds[own, 1, 0].max(initial=0)) * bool(code)
 
     def _room(self, path: Array, blocked: Bools) -> Floats:
         grid = self._calibrator.stream.mapper.terrain.grid

@@ -152,7 +152,8 @@ class Learner:
         self.fits += 1
         settings = model.settings.model_copy(update={"tube_horizon": horizon})
         rows = self.store.outdating(self._fit.changes)
-        self._pending = self._submit(Job(rows, settings, model.nominal, self.fits, model.backbone))
+        kept = model.backbone, model.known_ground.counts_as
+        self._pending = self._submit(Job(rows, settings, model.nominal, self.fits, *kept))
 
     def _receive(self, future: Future[Model | None]) -> None:
         self._pending, self.problem, running = None, "", self._calibrator.model

@@ -26,11 +26,12 @@ def refit(job: Job) -> Model | None:
     if not len(job.rows):
         return None
     try:
-        model = fit_learned(
-            Calibration(
-                job.rows, job.settings, job.seed, job.nominal, eager=True, backbone=job.backbone
-            )
+        calibration = Calibration(
+            job.rows, job.settings, job.seed, job.nominal, eager=True, backbone=job.backbone
         )
+        if not calibration.looks:  # Those are discovered anew.
+            calibration.counts_as = job.counts_as
+        model = fit_learned(calibration)
     except TooLittleDataError:
         return None
     settings = model.settings if model.looks else job.settings  # Colour discovers its classes.

@@ -125,7 +125,8 @@ def _check(model: Model) -> None:
             for each in scored
         )
         and all(np.isfinite(part).all() for each in scored for part in each),
-        "classes": all(each.shape == (256,) and each.dtype == bool for each in model.known_ground),
+        "classes": [(each.shape, each.dtype.name) for each in model.known_ground]
+        == [((256,), name) for name in ("bool", "bool", "uint8")],
         "learned motion": _motion_fits(model),
     }
     if faulty := [part for part, passed in sound.items() if not passed]:

@@ -15,6 +15,7 @@ from ocular_ros.conformal.leaves import Leaves, calibrate_leaves
 from ocular_ros.conformal.partition import Rows, smallest_group, smallest_leaf
 from ocular_ros.conformal.tree import build_features
 from ocular_ros.errors import OcularError, TooLittleDataError
+from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.model import PAPER, Model, checked
 from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import EDGE, Leaf
@@ -28,6 +29,7 @@ from ocular_ros.motion.presets import Nominal, build_dynamics, regressors
 from ocular_ros.settings import Settings
 from ocular_ros.settings.classes import MAX_CLASSES
 from ocular_ros.terrain.backbone import Backbone, backbone_for
+from ocular_ros.terrain.classes import ITSELF, obstacle_codes
 from ocular_ros.terrain.encoder import Encoder
 from ocular_ros.terrain.looks import UNFAMILIAR, Looks, footprints_of, group_names, has_views
 
@@ -40,6 +42,8 @@ _RANGE_MARGIN = 0.1
 _SMALLEST_MARGIN = 0.02
 _EAGER_SPEED_STEP, _MOST_EAGER_MARGIN = 0.25, 0.5
 _MOST_TUBE_STEPS = 100
+_FEWEST_TO_JUDGE, _MOST_MISSED = 20, 1.5
+"""Held-out rows of a class that shares a leaf, and its misses as a multiple of alpha."""
 
 
 class Fitted(NamedTuple):
@@ -155,6 +159,22 @@ class Calibration:
         )
 
     @cached_property
+    def counts_as(self) -> ClassCodes:
+        """As in `KnownGround`. A robot that is learning soon has a leaf for each class instead."""
+        data = self.transitions
+        rows = (
+            self.seen & self.split.partition & (data.terrain > 0) & (data.terrain <= self.classes)
+        )
+        rows &= ~obstacle_codes(self.settings.classes)[data.terrain]
+        rows &= (data.terrain != UNFAMILIAR) | (self.looks is None)
+        if self.eager or not rows.any():
+            return ITSELF
+        from ocular_ros.model.class_groups import group_classes
+
+        least = smallest_group(self.settings.alpha, self.settings.confidence, False)[0]
+        return group_classes(data.footprint[rows], self.driving(rows), least, self.seed)
+
+    @cached_property
     def encoder(self) -> Encoder:
         """Its latent starts with each class's share of the ground that the robot touches."""
         return self.train_encoder(shaped=True)
@@ -183,6 +203,7 @@ class Calibration:
             shaped,
             self.seed,
             self.eager,
+            self.counts_as if shaped else ITSELF,
         )
         return encoder
 
@@ -224,7 +245,7 @@ class Calibration:
         least = min(smallest_group(*levels, self.eager)[0], counts.max())
         driven = set(np.flatnonzero(counts >= least).tolist())
         while True:
-            known = KnownGround.of(footprints[learned], self.classes, driven)
+            known = KnownGround.of(footprints[learned], self.classes, driven, self.counts_as)
             usable = self.seen & (known.status(footprints) == 0)
             rows = rows._replace(group=terrain)
             model = self.model(self.leaves(rows, usable, corrects=corrects), usable)
@@ -235,8 +256,23 @@ class Calibration:
                 # Rarest first: it may be all that kept the others from being parted.
                 driven.remove(min(left_out, key=lambda code: counts[code]))
             else:
-                model = replace(model, encoder=self.encoder, known_ground=known)
+                model = self.covering(replace(model, encoder=self.encoder, known_ground=known))
                 return Fitted(self.with_tube(model, usable) if corrects else model, rows, usable)
+
+    def covering(self, model: Model) -> Model:
+        """`model`, but with the fallback for each class that its shared leaves fail to cover."""
+        known, data = model.known_ground, self.transitions[self.split.held_out]
+        if not len(guests := np.flatnonzero(known.driven & (known.counts_as != ITSELF))):
+            return model
+        found, driven = evaluate(model, data), known.driven.copy()
+        for code in guests:
+            covered = found.covered[(data.terrain == code) & ~found.fell_back]
+            driven[code] = len(covered) >= _FEWEST_TO_JUDGE and (
+                1 - covered.mean() <= _MOST_MISSED * self.settings.alpha
+            )
+        known = known._replace(driven=driven)
+        affine = model.affine and replace(model.affine, known_ground=known)
+        return replace(model, known_ground=known, affine=affine)
 
     def leaves(
         self, rows: Rows, usable: Bools, covariance: Floats | None = None, **options: Any

@@ -101,7 +101,7 @@ def fit_learned(calibration: Calibration) -> Model:
         network=network,
         affine=replace(affine, method=AFFINE),
     )
-    return calibration.with_tube(model, usable)
+    return calibration.with_tube(calibration.covering(model), usable)
 
 
 def _unpublished(calibration: Calibration, rows: Bools) -> Floats:

@@ -1,10 +1,8 @@
 """Discovers terrain classes in colour, with the robot's motion as the only teacher.
 
-1. Cluster the appearance of the ground that was driven on into many kinds. They part by light and
-   by shadow as readily as by terrain.
-2. Join the kinds that drive alike into groups.
-3. Train a classifier of appearance, near and far, to pick the group that explains the motion.
-4. Cover that ground with Gaussians. What lies outside them all is unfamiliar.
+1. Group the ground that was driven on: see `look_groups`.
+2. Train a classifier of appearance, near and far, to pick the group that explains the motion.
+3. Cover that ground with Gaussians. What lies outside them all is unfamiliar.
 
 Importing it needs PyTorch.
 """
@@ -16,36 +14,38 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.model.driving_groups import FEWEST_ROWS, Driving, evidence, leaders, tested
+from ocular_ros.model.driving_groups import Driving
+from ocular_ros.model.look_groups import group_looks
 from ocular_ros.model.novelty import cluster
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.terrain.backbone import COLOURS
-from ocular_ros.terrain.looks import FIRST_GROUP, NEARNESS, VIEWS, Looks
+from ocular_ros.terrain.looks import FIRST_GROUP, LATTICE, NEARNESS, VIEWS, Looks
 from ocular_ros.training import minimise, reproducibly, to_onnx
 
-_MOST_KINDS, _ROWS_A_KIND, _MOST_GROUPS = 24, 60, 8
-_MOST_GAUSSIANS, _SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 24, 300, 20_000
+_BESIDE = VIEWS[0] + np.array([-LATTICE, -1, 1, LATTICE])
+_GAUSSIANS, _GAUSSIANS_A_GROUP, _SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 12, 4, 300, 20_000
 _SMALLEST_SPREAD = 0.03
 _LIGHT = np.array([0.25, 0.03, 0.03])
 """How much each of the COLOURS may differ, in a light that calibration did not meet."""
-_LIGHT_IN_KINDS = 5.0
-"""Kinds are told apart by a colour only where it differs by so many times that."""
+_LIGHT_IN_CLUSTERS = 5.0
 _ROOM = 0.02
 """Added to each Gaussian, as a share of each feature's variance."""
-_USUAL_SHARE, _LIMIT = 0.75, 2.2
+_USUAL_SHARE, _LIMIT = 0.75, 2.6
 """Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
 _WIDTH, _STEPS, _BATCH = 32, 400, 256
-_TRUST_IN_KINDS, _NOISE = 0.15, 0.1
+_NOISE = 0.1
 
 
 class _Familiar(nn.Module):
     """The squared distance of standardised samples from the nearest Gaussian, over the limit."""
 
-    def __init__(self, samples: Floats, usual: Floats, light: Floats, seed: int) -> None:
+    def __init__(
+        self, samples: Floats, usual: Floats, light: Floats, count: int, seed: int
+    ) -> None:
         super().__init__()
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
-        count = int(np.clip(len(samples) // _SAMPLES_A_GAUSSIAN, 1, _MOST_GAUSSIANS))
-        member, whiteners, centres = cluster(samples, count, seed)[1], [], []
+        count = int(np.clip(len(samples) // _SAMPLES_A_GAUSSIAN, 1, count))
+        member, whiteners, centres = cluster(_unlit(samples, light), count, seed)[1], [], []
         for own in (samples[member == number] for number in np.unique(member)):
             covariance = np.cov(own.T, bias=True) + np.diag(_ROOM + light**2)
             whiteners.append(np.linalg.inv(np.linalg.cholesky(covariance)).T)
@@ -98,39 +98,29 @@ def fit_looks(
     light /= spread
     rng = np.random.default_rng(seed)
 
-    def familiar_with(rows: Bools) -> _Familiar:
+    def familiar_with(rows: Bools, usual: Floats, groups: int = 0) -> _Familiar:
         samples = np.concatenate([views[rows, 0], *(_blends(views[rows], rng) for _ in range(2))])
-        return _Familiar(samples, usual, light, seed)
+        return _Familiar(samples, usual, light, max(_GAUSSIANS, _GAUSSIANS_A_GROUP * groups), seed)
 
-    count = int(np.clip(len(views) // _ROWS_A_KIND, 1, _MOST_KINDS))
-    kind = cluster(views[:, 0] / np.hypot(1, _LIGHT_IN_KINDS * light), count, seed)[1]
-    scores = evidence(driving, kind, seed)
-    leader = leaders(scores, kind, _MOST_GROUPS)
-    sure = tested(driving, kind, leader)
-    sure |= not sure.any()
-    is_new = (familiar_with(sure[kind])(_tensor(views[:, 0]))[:, 0] > 1).numpy()
-    group = _with_untested_apart(kind, leader, sure, is_new)
-    kept, (names, group) = group >= 0, np.unique(group[group >= 0], return_inverse=True)
+    def unlike(rows: Bools) -> Bools:
+        # The held-out rows may be mostly of other ground, so the limit comes from these.
+        return np.asarray(familiar_with(rows, views[rows, 0])(_tensor(views[:, 0]))[:, 0] > 1)
 
-    column = _columns(group, data.terrain[kept] - FIRST_GROUP)
-    explains = np.full((len(group), column.max() + 1), -np.inf)
-    explains[:, column] = scores[kept][:, names % len(leader)]
+    beside = data.appearance[:, _BESIDE].astype(float)
+    beside = np.where(beside[:, :, NEARNESS, None] > 0, (beside - mean) / spread, views[:, :1])
+    group, is_blur, scores = group_looks(
+        _unlit(views[:, 0], light), _unlit(beside, light), driving, unlike, seed
+    )
+    kept = group >= 0
+    column = _columns(group[kept], data.terrain[kept] - FIRST_GROUP)
+    explains = np.full((np.count_nonzero(kept), column.max() + 1), -np.inf)
+    explains[:, column] = scores[kept]
     with reproducibly(seed):
-        groups = _classifier(views[kept], column[group], explains, light, rng)
-        module = _Looks(mean, spread, nearness, familiar_with(kept), groups)
+        groups = _classifier(views[kept], column[group[kept]], ~is_blur[kept], explains, light, rng)
+    familiar = familiar_with(kept, usual, len(column))
+    module = _Looks(mean, spread, nearness, familiar, groups)
     exported = to_onnx(module, _tensor(usual[:1]), "samples", ["novelty", "shares"])
     return Looks(exported), max(classes, int(column.max()) + FIRST_GROUP)
-
-
-def _with_untested_apart(kind: Ints, leader: Ints, sure: Bools, is_new: Bools) -> Ints:
-    """Each row's group, or -1 for none. Groups apart from their leader's are numbered K higher.
-
-    A kind that was not tested and looks new is not yet known to drive like its leader.
-    """
-    sizes = np.bincount(kind, minlength=len(leader))
-    apart = ~sure & (np.bincount(kind, is_new, len(leader)) > sizes / 2)
-    group = (leader + len(leader) * apart)[kind]
-    return np.where(apart[kind] & (np.bincount(group)[group] < FEWEST_ROWS), -1, group)
 
 
 def _columns(group: Ints, before: Ints) -> Ints:
@@ -144,6 +134,11 @@ def _columns(group: Ints, before: Ints) -> Ints:
     return np.asarray(linear_sum_assignment(by_size - overlap)[1])
 
 
+def _unlit(samples: Floats, light: Floats) -> Floats:
+    """For clustering: the colours count only as far as the `light` would not explain them."""
+    return np.asarray(samples / np.hypot(1, _LIGHT_IN_CLUSTERS * light))
+
+
 def _blends(views: Floats, rng: np.random.Generator) -> Floats:
     """Each row's ground (N x views x F) as from a random distance."""
     at = rng.uniform(-0.3, views.shape[1] - 0.7, (len(views), 1)).clip(0, views.shape[1] - 1)
@@ -152,20 +147,26 @@ def _blends(views: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _classifier(
-    views: Floats, column: Ints, explains: Floats, light: Floats, rng: np.random.Generator
+    views: Floats,
+    column: Ints,
+    is_sure: Bools,
+    explains: Floats,
+    light: Floats,
+    rng: np.random.Generator,
 ) -> nn.Module:
-    """It follows the motion where that tells the groups apart, and elsewhere the kinds."""
+    """It follows the motion where that tells the groups apart, and elsewhere the looks."""
     layers = nn.Sequential(
         nn.Linear(views.shape[2], _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, explains.shape[1])
     )
-    targets, likelihoods = torch.tensor(column), _tensor(explains)
+    targets, trust, likelihoods = torch.tensor(column), torch.tensor(is_sure), _tensor(explains)
     noise = _tensor(np.hypot(light, _NOISE))
 
     def loss(rows: Tensor) -> Tensor:
         samples = _tensor(_blends(views[rows.numpy()], rng))
         log_shares = layers(samples + noise * torch.randn_like(samples)).log_softmax(1)
-        by_motion = -(log_shares + likelihoods[rows]).logsumexp(1).mean()
-        total: Tensor = by_motion + _TRUST_IN_KINDS * functional.nll_loss(log_shares, targets[rows])
+        by_motion = -(log_shares + likelihoods[rows]).logsumexp(1)
+        by_looks = functional.nll_loss(log_shares, targets[rows], reduction="none")
+        total: Tensor = (by_motion + trust[rows] * by_looks).mean()
         return total
 
     # Small groups are drawn more often, or the loss would hardly notice them.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocular_ros.arrays import Array, ClassCodes, Floats
+from ocular_ros.arrays import Array, Bools, ClassCodes, Floats
 from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
 from ocular_ros.model.novelty import KnownGround, KnownMotion
@@ -31,6 +31,7 @@ from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.root import MIN_ALPHA
 from ocular_ros.status import Status
 from ocular_ros.terrain.backbone import Backbone
+from ocular_ros.terrain.classes import UNKNOWN
 from ocular_ros.terrain.encoder import Encoder
 from ocular_ros.terrain.looks import APPEARANCE, VIEWS, Looks, codes_of, footprints_of
 
@@ -120,6 +121,15 @@ class Model:
         """TERRAINS x the calibrated steps, at this model's alpha; see `Tube.thresholds2`."""
         levels = self.settings.alpha, self.settings.confidence
         return self.tube.thresholds2(*levels)
+
+    @cached_property
+    def open_ground(self) -> Bools:
+        """For each of the 256 codes, whether it cannot be a wall that nobody listed.
+
+        Those are the classes driven on, specks, and all of colour's, whose walls come from depth.
+        """
+        known = self.known_ground
+        return np.asarray(known.driven | (known.counts_as == UNKNOWN) | bool(self.backbone))
 
     @cached_property
     def fingerprint(self) -> int:

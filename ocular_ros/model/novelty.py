@@ -8,7 +8,7 @@ import numpy as np
 from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.status import Status
-from ocular_ros.terrain.classes import UNKNOWN
+from ocular_ros.terrain.classes import ITSELF, UNKNOWN
 
 _MOST_UNKNOWN = 0.5
 _MOST_UNSEEN = 0.1
@@ -25,7 +25,9 @@ class KnownGround(NamedTuple):
     seen: Bools
     """It has been near the robot."""
     driven: Bools
-    """It has been under the robot often enough to have a leaf."""
+    """It has been under the robot often enough to have a leaf, or to share one."""
+    counts_as: ClassCodes = ITSELF
+    """The code whose leaves it shares; UNKNOWN if it only ever came in specks."""
 
     @classmethod
     def anything(cls, classes: int) -> "KnownGround":
@@ -34,11 +36,14 @@ class KnownGround(NamedTuple):
         return cls(listed, listed)
 
     @classmethod
-    def of(cls, footprints: ClassCodes, classes: int, driven: set[int]) -> "KnownGround":
+    def of(
+        cls, footprints: ClassCodes, classes: int, driven: set[int], counts_as: ClassCodes
+    ) -> "KnownGround":
         """From the partition set's footprints and the codes of the terrains that have leaves."""
         largest = [(footprints == code).mean(axis=(1, 2)).max() for code in range(1, classes + 1)]
         seen = [code for code, share in enumerate(largest, 1) if share > _MOST_UNSEEN / 2]
-        return cls(*(np.isin(np.arange(256), [UNKNOWN, *codes]) for codes in (seen, driven)))
+        is_seen = np.isin(ITSELF, [UNKNOWN, *seen]) | (counts_as != ITSELF)
+        return cls(is_seen, np.isin(counts_as, list(driven)) | (ITSELF == UNKNOWN), counts_as)
 
     def status(self, footprints: ClassCodes) -> Ints:
         """For each footprint: 0, UNKNOWN_GROUND or NOVEL_INPUT."""

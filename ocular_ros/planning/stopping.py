@@ -50,7 +50,7 @@ class StoppingRule:
         self._braking_limit = command_limits(model, settings)[1].min()
         # A class that was never driven on may well be a wall that nobody listed. But a robot
         # that is learning must creep onto it, and then trusts depth to find the walls.
-        drivable = model.known_ground.driven | class_flags(classes, classes.passable)
+        drivable = model.open_ground | class_flags(classes, classes.passable)
         drivable |= model.is_learning
         self._surroundings = Surroundings(obstacle_codes(classes) | ~drivable)
         self._limits = Limits(

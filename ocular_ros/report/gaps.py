@@ -122,7 +122,8 @@ def _thin_terrains(model: Model) -> Iterator[str]:
     settings = model.settings
     for code, name in terrain_names(model).items():
         is_never_driven = name in settings.classes.obstacles or (model.looks and code == UNFAMILIAR)
-        if not (model.known_ground.driven[code] or is_never_driven):
+        counts_as = model.known_ground.counts_as[code]
+        if counts_as and not (model.known_ground.driven[code] or is_never_driven):
             yield f"Too little driving on {name}: there the model gives the fallback."
     if model.known_motion and not model.network:
         yield "The model keeps its affine leaves, since no network did better on this much driving."

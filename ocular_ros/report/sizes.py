@@ -87,7 +87,8 @@ def calibrated_ranges(model: Model) -> dict[str, Range]:
     """By terrain. A baseline that answers for any motion has none."""
     ranges = {}
     for code, name in driven_terrains(model).items():
-        bounds = np.array([leaf.bounds for leaf in model.leaves if leaf.terrain in (code, 0)])
+        shared = (model.known_ground.counts_as[code], 0)
+        bounds = np.array([leaf.bounds for leaf in model.leaves if leaf.terrain in shared])
         if len(bounds) and bounds.max() < _ANY_SPEED:
             low, high = bounds[:, 0, :3].min(axis=0), bounds[:, 1, :3].max(axis=0)
             ranges[name] = Range(*zip(low.tolist(), high.tolist(), strict=True))

@@ -19,7 +19,12 @@ def terrain_names(model: Model) -> dict[int, str]:
 
 def leaf_terrain_name(model: Model, code: int) -> str:
     """The name of a `Leaf.terrain`."""
-    return ({0: ANY_GROUND, EDGE: "edges between terrains"} | terrain_names(model))[code]
+    if code in (0, EDGE):
+        return "edges between terrains" if code else ANY_GROUND
+    counts_as = model.known_ground.counts_as
+    return " and ".join(
+        name for own, name in terrain_names(model).items() if counts_as[own] == code
+    )
 
 
 def rows_by_terrain(model: Model, data: Transitions) -> dict[int, Bools]:

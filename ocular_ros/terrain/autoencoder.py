@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ocular_ros.arrays import ClassCodes, Floats
+from ocular_ros.terrain.classes import ITSELF
 from ocular_ros.terrain.encoder import EDGE_UNITS, Encoder
 from ocular_ros.training import ResidualHead, minimise, reproducibly, standardised, to_onnx
 
@@ -47,9 +48,10 @@ class _Patch(nn.Module):
 
 
 class _FootprintEncoder(nn.Module):
-    def __init__(self, classes: int, cells: int, shaped: bool) -> None:
+    def __init__(self, classes: int, cells: int, shaped: bool, counts_as: ClassCodes) -> None:
         super().__init__()
         self.shaped = shaped
+        self.counts_as = None if (counts_as == ITSELF).all() else torch.tensor(counts_as)
         self.codes = nn.Buffer(torch.arange(1, classes + 1, dtype=torch.int32).view(1, -1, 1, 1))
         self.reduced = ((cells - 1) // 2 - 1) // 2
         self.convolutions = nn.Sequential(
@@ -64,6 +66,8 @@ class _FootprintEncoder(nn.Module):
         self.slipperiness = nn.Linear(classes, 1, bias=False)
 
     def forward(self, footprint: Tensor) -> Tensor:
+        if self.counts_as is not None:
+            footprint = self.counts_as[footprint.long()]
         # Unknown and foreign cells are zero in every channel.
         channels = (footprint.unsqueeze(1).int() == self.codes).float()
         shape: Tensor = self.convolutions(channels)
@@ -88,6 +92,7 @@ def train_autoencoder(
     shaped: bool,
     seed: int,
     brief: bool = False,
+    counts_as: ClassCodes = ITSELF,
 ) -> Autoencoder:
     """Train on the partition set, the same for a seed whatever the number of cores.
 
@@ -99,10 +104,11 @@ def train_autoencoder(
         shaped: Whether the latent starts with each class's share of the contact patch.
         seed: Seeds the weights and the batches.
         brief: Whether to train only for as long as the contact patch takes to settle.
+        counts_as: The code that the encoder takes each of the 256 for.
     """
     with reproducibly(seed):
-        encoder = _FootprintEncoder(classes, footprints.shape[1], shaped)
-        images = torch.tensor(footprints)
+        encoder = _FootprintEncoder(classes, footprints.shape[1], shaped, counts_as)
+        images = torch.tensor(counts_as[footprints])
         steps = int(np.clip(len(images) // 10, *_BRIEF_STEPS)) if brief else _STEPS
         decoder = _train(
             encoder, images, standardised(motion), standardised(residual), classes, steps

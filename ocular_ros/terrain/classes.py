@@ -16,6 +16,8 @@ FOREIGN = 100
 """Labelled, but as none of the known classes. It is the largest value of an OccupancyGrid."""
 RAISED = 64
 """Added in the map, but not in footprints, to the code of ground on which something stands."""
+ITSELF = np.arange(256, dtype=np.uint8)
+"""The table that leaves each code as it is."""
 
 _FOREIGN_LABELS_KEPT = 20
 UNLABELLED = {"background", "unlabelled", "unlabeled", "unknown", "void", "ignore", ""}
