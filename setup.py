@@ -46,7 +46,7 @@ setup(
         "onnxruntime>=1.21",
         "scikit-learn>=1.3",
         "rosbags>=0.11.9",
-        'backports.zstd; python_version < "3.14"',
+        'backports.zstd>=1; python_version < "3.14"',
         "opencv-python-headless>=4.8",
         "pydantic>=2.6",
         "ruamel.yaml>=0.18",

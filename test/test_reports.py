@@ -60,7 +60,7 @@ def test_one_bag_fails_if_its_end_is_unlike_its_start():
     [
         (2000, 1.0, 0, "Passed"),
         (2000, 1.25, 0, "falls short: all"),
-        (2000, 1.0, 3, "100% of the answers were the fallback"),
+        (2000, 1.0, 3, "100.0% of the answers were the fallback"),
         (20, 1.0, 0, "too few"),
     ],
 )

@@ -52,7 +52,7 @@ jobs:
       - run: |
           pip install uv
           uv venv
-          uv pip install --resolution lowest-direct --only-binary :all: -e ".[train]"
+          uv pip install --resolution lowest-direct -e ".[train]"
           uv pip install "pytest<9" hypothesis
           .venv/bin/python -m pytest test/test_released_formats.py test/test_reports.py
           .venv/bin/python -m pytest test/test_commands.py -k two_commands

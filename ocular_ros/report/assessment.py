@@ -62,7 +62,7 @@ class Assessment:
                 f"{lead or 'The'} regions held {every.coverage.value:.1%} of {every.transitions} "
                 f"outcomes; the target is {100 * self.coverage.target:g}%.",
                 *(self.failures or ["No terrain or bag is clearly below it."]),
-                *[_ADVICE] * (self.is_held_out and bool(self.failures)),
+                *[_ADVICE] * (self.is_held_out and bool(self.coverage.short)),
                 *[f"In the calibration, so not judged: {', '.join(seen)}."] * bool(seen),
                 *self.notes,
             ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -81,19 +82,20 @@ class Coverage:
         if not self._judged.any():
             return ["The model was calibrated on this driving, so it is no test."]
         every, found = self.groups["all"], []
-        if short := self._short():
+        if short := self.short:
             found.append(f"Coverage falls short: {', '.join(short)}.")
         elif 1 - every.coverage.value > _MOST_MISSES * (1 - self.target):
             found.append("That is over twice the misses allowed, though in few outcomes.")
         if every.fallback > _MOST_FALLBACK:
             found.append(
-                f"{every.fallback:.0%} of the answers were the fallback, which has no guarantee."
+                f"{every.fallback:.1%} of the answers were the fallback, which has no guarantee."
             )
         if every.transitions < _FEWEST_JUDGED:
             found.append("That is too few to judge by.")
         return found
 
-    def _short(self) -> list[str]:
+    @cached_property
+    def short(self) -> list[str]:
         """The groups clearly under the target, allowing for how many are tried (Bonferroni)."""
         tried = {
             name: rows & self._judged
