@@ -204,8 +204,9 @@ model folder fixes `dynamics.*`, `terrain.source`, the class names, `footprint.*
 Nodes, the launch file and `--config` read the file's sections by one rule:
 
 - A node's own section beats `/**`, wherever it stands. A later file or `-p` beats an earlier one.
-- The calibrator and each other node share the `planner.*` and `simulator.*` that one leaves unset.
-- A file that has sections for other nodes and none for ours is refused.
+- What is unset for another node comes from the calibrator's section, except the command topics.
+  The calibrator takes only `planner.*` and `simulator.*` from theirs.
+- A file for other nodes alone, or for one calibrator in another namespace, is refused.
 
 `ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
 keep the map, as does `learning.*` unless learning starts or stops; any other change starts it

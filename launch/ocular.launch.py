@@ -15,7 +15,6 @@ from launch.actions import DeclareLaunchArgument, ExecuteProcess, GroupAction, O
 from launch.events import matches_action
 from launch.events.process import ShutdownProcess
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
 SHARE = Path(__file__).absolute().parents[1]
@@ -58,17 +57,12 @@ def _processes(context: LaunchContext) -> list[Action]:
         overrides["model"] = model
 
     def node(name: str, executable: str, extra: dict[str, object], **options: object) -> Node:
-        # Left to itself, launch would read a text such as "1" or "a: b" as YAML.
-        values = {
-            setting: ParameterValue(value, value_type=str) if isinstance(value, str) else value
-            for setting, value in (parameters[name] | extra).items()
-        }
         return Node(
             executable=ExecutableInPackage(executable, "ocular_ros").perform(context),
             exec_name=executable,
             name=name,
             namespace="",
-            parameters=[values],
+            parameters=[parameters[name] | extra],
             additional_env=environment,
             output="screen",
             **options,

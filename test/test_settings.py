@@ -1,4 +1,5 @@
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,7 @@ def test_a_bad_file_is_refused_with_its_cause(text, message):
     ("line", "message"),
     [
         ("camera: {xyz: [0.2, 0, 1]}", "camera.xyz: .*decimal point"),
+        ("dynamics: {A: [[1.0], [2.0]]}", "dynamics.A: .*list of lists"),
         ("camera:", "camera: .*leave it out"),
         ("camera: {}", "camera: .*leave it out"),
         ("model: ~", "model: .*leave it out"),
@@ -114,7 +116,8 @@ def test_a_node_gets_the_sections_that_name_it_in_types_that_ros_takes():
 
 SECTIONS = [
     "/**:\n  ros__parameters: {alpha: 0.2, model: any, planner.margin: 0.2}\n",
-    "ocular:\n  ros__parameters: {alpha: 0.3, model: own, planner.robot_radius: 0.6}\n",
+    "ocular:\n  ros__parameters:\n    {alpha: 0.3, model: own, planner.robot_radius: 0.6,\n"
+    "     topics: {odom: fused, cmd_accel: muxed}}\n",
     "ocular_planner:\n  ros__parameters:\n"
     "    {alpha: 0.4, topics.cmd_vel: wish, planner.margin: 0.0, planner.max_speed: 1.0}\n",
 ]
@@ -126,8 +129,12 @@ def test_calibration_launch_and_node_agree_in_any_order_of_sections(sections):
     assert (settings.alpha, settings.model, settings.topics.cmd_vel) == (0.3, "own", "cmd_vel")
     assert parse_settings(parameters_of("/ocular", [Path("settings.yaml")])) == settings
     assert parse_settings(file_settings("/ocular", files)) == settings
-    guard = parse_settings(file_settings("/ocular_guard", files)).planner
-    assert (guard.robot_radius, guard.margin, guard.max_speed) == (0.6, 0.2, 2.0)
+    guard = parse_settings(file_settings("/ocular_guard", files))
+    limits, topics = guard.planner, guard.topics
+    assert (limits.robot_radius, limits.margin, limits.max_speed) == (0.6, 0.2, 2.0)
+    assert (topics.odom, topics.cmd_accel, topics.cmd_vel) == ("fused", "cmd_accel", "cmd_vel")
+    with pytest.raises(OcularError, match="settings for ocular, but none for /robot/ocular"):
+        file_settings("/robot/ocular", files)
     later = [*files, "-p", "model:=010", "-p", "ocular_guard:alpha:=0.5", "-p", "confidence:=0.5"]
     assert file_settings("/ocular", later) == file_settings("/ocular", files) | {"model": "010"}
 
@@ -144,16 +151,23 @@ def test_a_running_node_reads_its_file_as_calibration_does(peer):
     assert (alpha.double_value, model.string_value) == (0.3, "typed")
 
 
-@pytest.mark.parametrize("section", ["amcl", "/robot/ocular"])
+@pytest.mark.parametrize("section", ["amcl", "/robot/*"])
 def test_a_file_for_other_nodes_is_refused(section):
     Path("theirs.yaml").write_text(
         f"{HEAD}    use_sim_time: true\n{section}:\n  ros__parameters: {{alpha: 0.2}}\n"
     )
-    with pytest.raises(OcularError, match=f"has settings for {section}, but none for /ocular"):
+    with pytest.raises(OcularError, match=re.escape(f"for {section}, but none for /ocular")):
         file_settings("/ocular", ["--params-file", "theirs.yaml"])
     Path("ours.yaml").write_text(f"{HEAD}    alpha: 0.3\n")
     both = ["--params-file", "theirs.yaml", "--params-file", "ours.yaml"]
     assert file_settings("/ocular", both) == {"alpha": 0.3}
+
+
+def test_the_launch_file_gets_a_matrix_row_by_row():
+    _load(f"{HEAD}    dynamics: {{state: [vx, wz], A: [[1, 0.5], [0, 1]]}}\n")
+    assert repr(parameters_of("/ocular", [Path("settings.yaml")])["dynamics.A"]) == (
+        "[1.0, 0.5, 0.0, 1.0]"
+    )
 
 
 def test_an_alpha_near_zero_is_refused_by_a_model(shipped):

@@ -27,7 +27,7 @@ _PARAMETERS = "ros__parameters"
 CALIBRATOR = "ocular"
 NODES = (CALIBRATOR, "ocular_guard", "ocular_planner", "ocular_simulator")
 SHARED_GROUPS = ("planner.", "simulator.")
-"""Where one of the two leaves these unset, the calibrator and another node take each other's."""
+"""Where its own sections leave these unset, the calibrator takes the other nodes'."""
 _WILDCARDS = {"**": r"(/\w+)*", "*": r"/\w+"}
 
 
@@ -93,7 +93,7 @@ def load_settings(path: Path | str) -> Settings:
     sections = read_sections(Path(path))
     ours = by_precedence(filter(is_our_node, sections))
     own = [node for node in ours if is_our_node(node, [CALIBRATOR])]
-    named = [node for node in own if "*" not in node]
+    named = named_calibrators(sections)
     try:
         if len(named) > 1:
             raise OcularError(f"{' and '.join(named)} are different robots: give each a file")
@@ -114,6 +114,11 @@ def load_settings(path: Path | str) -> Settings:
 def is_our_node(pattern: str, nodes: Sequence[str] = NODES) -> bool:
     """Whether a section of this name or pattern can apply to one of `nodes`, in any namespace."""
     return bool(fnmatch.filter(nodes, pattern.rpartition("/")[2]))
+
+
+def named_calibrators(patterns: Iterable[str]) -> list[str]:
+    """The sections that are for one calibrator, by its full name."""
+    return [each for each in patterns if "*" not in each and is_our_node(each, [CALIBRATOR])]
 
 
 def applies(pattern: str, node: str) -> bool:
@@ -175,11 +180,16 @@ def _as_yaml(sections: Mapping[str, Mapping[str, Any]], comment: str = "") -> by
 
 
 def for_ros(value: Any) -> Any:
-    """ROS refuses empty values and lists that mix 1 with 1.0, and reads a bare y as true."""
+    """ROS refuses empty values and lists that mix 1 with 1.0, and reads a bare y as true.
+
+    It also takes no matrix, so the rows of one are joined.
+    """
     if isinstance(value, Mapping):
         kept = {name: for_ros(each) for name, each in value.items()}
         return {name: each for name, each in kept.items() if each not in (None, [], {})}
     if isinstance(value, list):
+        if all(isinstance(row, list) for row in value):
+            value = [each for row in value for each in row]
         mixed = {type(each) for each in value} == {int, float}
         return [float(each) if mixed else for_ros(each) for each in value]
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value

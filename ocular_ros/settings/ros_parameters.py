@@ -23,10 +23,13 @@ from ocular_ros.settings.file import (
     for_ros,
     is_our_node,
     is_ros_parameter,
+    named_calibrators,
     parse_settings,
     read_sections,
 )
+from ocular_ros.settings.topics import GUARDED
 
+_COMMAND_TOPICS = [f"topics.{name}" for name in GUARDED]
 _BOOLEAN = re.compile("y|n|yes|no|on|off", re.IGNORECASE)
 _OCTAL = re.compile(r"[-+]?0\d+")
 
@@ -37,12 +40,12 @@ def parameters_of(node: str, paths: Sequence[Path]) -> dict[str, Any]:
     Raises:
         OcularError: A file is unreadable, is no parameter file or holds a bad setting.
     """
-    values = for_ros({name: each for path in paths for name, each in _values(node, path).items()})
+    values = {name: each for path in paths for name, each in _values(node, path).items()}
     try:
         parse_settings(values)
     except OcularError as error:
         raise OcularError(f"{paths[-1]}: {error}") from error
-    return dict(values)
+    return dict(for_ros(values))
 
 
 def file_settings(node: str, arguments: Sequence[str]) -> dict[str, Any]:
@@ -67,11 +70,21 @@ def file_settings(node: str, arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def check_meant_for(node: str, paths: Sequence[Path]) -> None:
-    """Refuse files that are for other nodes alone, as Nav2's is: ours would run on defaults."""
+    """Refuse files that are for other nodes, as Nav2's is, since ours would run on defaults.
+
+    Also refuse one whose only calibrator is in another namespace: `--config` reads that section.
+    """
     nodes = [node, *(_beside(node, name) for name in NODES)]
-    foreign = []
-    for path in paths:
-        for pattern, values in read_sections(path).items():
+    files, foreign = [read_sections(path) for path in paths], []
+    for path, sections in zip(paths, files, strict=True):
+        named = named_calibrators(sections)
+        if len(named) == 1 and not applies(named[0], _beside(node, CALIBRATOR)):
+            raise OcularError(
+                f"{path} has settings for {named[0]}, but none for {_beside(node, CALIBRATOR)}: "
+                f"name that section '/**/{CALIBRATOR}:', or add one for this robot"
+            )
+    for sections in files:
+        for pattern, values in sections.items():
             if not any(applies(pattern, each) for each in nodes):
                 foreign.append(pattern)
             elif not all(map(is_ros_parameter, values)):
@@ -85,14 +98,24 @@ def check_meant_for(node: str, paths: Sequence[Path]) -> None:
 
 
 def _values(node: str, path: Path) -> dict[str, Any]:
-    sections, own, shared = read_sections(path), dict[str, Any](), dict[str, Any]()
-    partners = NODES if node == _beside(node, CALIBRATOR) else [CALIBRATOR]
+    """Its own sections, over what it shares with the nodes beside it.
+
+    Guard and planner must see the robot as the calibrator does. But they may command it through
+    another topic than the one on which the calibrator hears the result.
+    """
+    sections, own, others = read_sections(path), dict[str, Any](), dict[str, Any]()
+    is_calibrator = node == _beside(node, CALIBRATOR)
+    partners = [_beside(node, name) for name in (NODES if is_calibrator else [CALIBRATOR])]
     for pattern in by_precedence(sections):
         if applies(pattern, node):
             own |= sections[pattern]
-        elif any(applies(pattern, _beside(node, name)) for name in partners):
-            shared |= sections[pattern]
-    return {name: value for name, value in shared.items() if name.startswith(SHARED_GROUPS)} | own
+        elif any(applies(pattern, partner) for partner in partners):
+            others |= sections[pattern]
+    return {
+        name: value
+        for name, value in others.items()
+        if (name.startswith(SHARED_GROUPS) if is_calibrator else name not in _COMMAND_TOPICS)
+    } | own
 
 
 def _beside(node: str, name: str) -> str:
@@ -130,6 +153,8 @@ def _problem(value: Any) -> str:
     kinds = {str(each.tag).rpartition(":")[2] for each in items}
     if value.value == [] or "null" in kinds:
         return "ROS takes no empty value, so leave it out"
+    if is_list and "seq" in kinds:
+        return "ROS takes no list of lists, so write the rows one after another"
     if kinds == {"int", "float"}:
         return "ROS takes no list that mixes 1 with 1.0, so give each number a decimal point"
     for text in (each.value for each in items if isinstance(each, ScalarNode) and not each.style):
