@@ -92,7 +92,7 @@ class Sightings:
 
     @property
     def misfit(self) -> float:
-        """The share of the samples that lie flat while most of their name do not, or the reverse."""
+        """The share of samples that lie flat while most of their name do not, or the reverse."""
         return float(self._levels.min(axis=0).sum() / max(self._levels.sum(), 1))
 
     def groups(self) -> Ints:

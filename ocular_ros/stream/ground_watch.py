@@ -6,6 +6,7 @@ the robot tilts with it, while a wrong mount shows the same error everywhere.
 
 import math
 from collections import deque
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class GroundWatch:
         self._faults, self._depth_is_range = faults, depth_is_range
         self._few: deque[_Sighting] = deque(maxlen=_FEW)
         self._many: deque[_Sighting] = deque(maxlen=_MANY)
+        self._looks, self._is_straight = 0, False
         self.base_height = 0.0
         """Of the base frame above the ground (m), in steps of no less than 0.1 m."""
 
@@ -68,15 +70,17 @@ class GroundWatch:
         self._faults.report("mount", problem, certain=is_settled)
         heights = [each.height for each in self._many if abs(each.slope) < STEEPEST_GROUND]
         if heights and not problem:
-            height = max(-float(np.median(heights)), 0.0)
+            height = max(-median(heights), 0.0)
             if abs(height - self.base_height) > _HEIGHT_STEP:
                 self.base_height = height if height > _HEIGHT_STEP else 0.0
 
     def _wrong_mount(self, seen: _Sighting) -> str | None:
         many = self._many
         usual = _Sighting(
-            complex(*np.median([(each.slope.real, each.slope.imag) for each in many], axis=0)),
-            float(np.median([each.height for each in many])),
+            complex(
+                median(each.slope.real for each in many), median(each.slope.imag for each in many)
+            ),
+            median(each.height for each in many),
             seen.pose,
         )
         is_wild = (
@@ -107,6 +111,9 @@ class GroundWatch:
 
     def _is_bent(self, points: Floats, sampler: PixelSampler) -> bool:
         """Whether the ground is far flatter with depth taken for range, or the other way round."""
+        self._looks += 1
+        if self._looks % _FEW and self._is_straight:
+            return False
         depths = points @ sampler.mount[:3, 2]
         secants = np.linalg.norm(points, axis=1) / depths
         other = depths * secants if self._depth_is_range else depths / secants
@@ -120,6 +127,7 @@ class GroundWatch:
             + " camera.depth_is_range"
         )
         is_bent = bool(otherwise < 0.4 * as_given)
+        self._is_straight = as_given < 0.7 * otherwise and "depth range" not in self._faults.active
         if is_bent or as_given < 0.7 * otherwise:
             self._faults.report("depth range", problem if is_bent else None)
         return is_bent

@@ -22,12 +22,12 @@ _LAGS = np.arange(21) * (SECOND // 20)
 _LEAST_LAG = 0.14
 """Seconds. Less moves an edge by about a map cell."""
 _SHORTEST_PAIR, _LONGEST_PAIR = SECOND * 45 // 100, SECOND * 12 // 10
-_REST = 5 * SECOND
+_REST = 8 * SECOND
 """Between pairs, once the masks have been found sound."""
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 40
 _REACH, _CELLS = 5.0, 80
 """The ground is compared out to so many camera heights, on a grid so many cells wide."""
-_POINTS, _SAMPLES, _LEAST_OVERLAP = 600, 6000, 60
+_POINTS, _SAMPLES, _LEAST_OVERLAP = 500, 4000, 60
 _LEAST_GAIN, _LEAST_SPREAD, _LEAST_SIGMAS = 0.01, 0.1, 3.5
 _LARGE_GAIN, _LARGE_SHARE = 0.05, 0.25
 
@@ -99,7 +99,7 @@ class LagWatch:
             )
             self._faults.report("mask delay", problem if lag > _LEAST_LAG else None, certain=True)
             self._faults.report("depth scale", None, certain=True)
-        return lag < _LEAST_LAG and len(errors) >= 2 * _FEWEST_PAIRS
+        return lag < _LEAST_LAG and (best == 0 or len(errors) >= 2 * _FEWEST_PAIRS)
 
 
 def _ground_in(view: View, stamp: int) -> _Ground | None:

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,26 +12,26 @@ from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.status import Fault
 from ocular_ros.stream.checks import check_rate, check_response, check_twist_frame, check_upright
 from ocular_ros.stream.faults import Faults
+from ocular_ros.stream.twist_windows import (
+    CLEAR_MOTION,
+    Sample,
+    agrees,
+    denied_speed,
+    last_window,
+    may_deny,
+    share_shown,
+)
 
 _SAMPLE_PERIOD = SECOND * 19 // 200
 _SAMPLES_KEPT = 21
 _FIELDS = ("linear.x", "linear.y", "angular.z")
 # Speeds and distances hold for m and for rad alike.
 _MOVING = 0.1
-_CLEAR_MOTION = 0.15
 _VERDICTS_IN_A_ROW = 3
 _LONGEST_START = 1.2
 """Seconds that a base may take to answer a command at all."""
 _LONGEST_STANDSTILL = 0.4
 """Seconds for which a source may send the same message again."""
-
-
-class _Sample(NamedTuple):
-    odometry: Odometry
-    seconds: float
-    moved: tuple[float, float, float]
-    """By the pose since the sample before: ahead, to the left and about z."""
-    action: Floats
 
 
 class _Hold:
@@ -77,7 +76,7 @@ class MotionWatch:
         self._holds = {"position": _Hold(), "orientation": _Hold()}
         self._commanded_for = 0.0
         self._twist_changes: deque[int] = deque(maxlen=4)
-        self._samples: deque[_Sample] = deque(maxlen=_SAMPLES_KEPT)
+        self._samples: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
         self._sampled, self._has_moved = 0, False
         self._runs = [0, 0, 0]
         """For each axis: the verdicts in a row for the twist, or if negative against it."""
@@ -141,7 +140,7 @@ class MotionWatch:
             self._watch_values(before, reading, seconds)
         if broken or before is None:
             self._samples.clear()
-            self._samples.append(_Sample(reading, 0.0, (0.0, 0.0, 0.0), self._no_action))
+            self._samples.append(Sample(reading, 0.0, (0.0, 0.0, 0.0), self._no_action))
             self._sampled = 0
         elif reading.stamp - self._samples[-1].odometry.stamp >= _SAMPLE_PERIOD:
             self._sample(reading)
@@ -188,7 +187,7 @@ class MotionWatch:
 
     def _watch_rest(self, stamp: int, seconds: float) -> None:
         """Odometry that froze at rest denies nothing but the commands."""
-        if math.hypot(*self._action_at(stamp).tolist()) <= _CLEAR_MOTION:
+        if math.hypot(*self._action_at(stamp).tolist()) <= CLEAR_MOTION:
             self._commanded_for = max(min(self._commanded_for, _LONGEST_START) - seconds, 0.0)
             return
         self._commanded_for += seconds
@@ -208,10 +207,10 @@ class MotionWatch:
         cos, sin = math.cos(yaw0 + turn / 2), math.sin(yaw0 + turn / 2)
         moved = (cos * (x1 - x0) + sin * (y1 - y0), cos * (y1 - y0) - sin * (x1 - x0), turn)
         seconds = (reading.stamp - before.stamp) / SECOND
-        self._samples.append(_Sample(reading, seconds, moved, self._action_at(reading.stamp)))
+        self._samples.append(Sample(reading, seconds, moved, self._action_at(reading.stamp)))
         self._sampled += 1
         samples = list(self._samples)[1:]
-        windows = [_last(samples, span) for span in (0.3, 0.5, 0.8, 1.1)]
+        windows = [last_window(samples, span) for span in (0.3, 0.5, 0.8, 1.1)]
         for axis in self._axes:
             self._check_axis(axis, samples, windows)
         self._check_frozen_twist(windows[2])
@@ -232,28 +231,30 @@ class MotionWatch:
             self._faults.report("commands", None)
 
     def _check_axis(
-        self, axis: int, samples: Sequence[_Sample], windows: Sequence[Sequence[_Sample]]
+        self, axis: int, samples: Sequence[Sample], windows: Sequence[Sequence[Sample]]
     ) -> None:
         """The twist may exceed the pose's motion, as when wheels spin, but may not deny it."""
         check, (short, *longer) = f"twist {_FIELDS[axis]}", windows
         # A filter's lag can deny a motion that has just begun, but not one that it already showed.
-        speed = _denied_speed(axis, short)
+        is_suspect = may_deny(axis, short, samples[-max(map(len, windows)) :])
+        speed = is_suspect and denied_speed(axis, short)
         sudden = (
             speed != 0
             and len(samples) > len(short)
             and samples[-len(short) - 1].odometry.twist[axis] / speed > 0.6
             and short[-1].moved[axis] / short[-1].seconds / speed > 0.6
         )
-        denied = short if sudden else next((w for w in longer if _denied_speed(axis, w)), None)
+        denials = (each for each in longer if is_suspect and denied_speed(axis, each))
+        denied = short if sudden else next(denials, None)
         if denied:
-            opposed = _share_shown(axis, denied) < -0.25
+            opposed = share_shown(axis, denied) < -0.25
             problem = (
                 f"Odometry.twist {'has the wrong sign' if opposed else 'is zero'} in "
                 f"{_FIELDS[axis]} while Odometry.pose moves: fix its source, or point topics.odom "
                 "at one that fills in the twist"
             )
             self._runs[axis] = min(self._runs[axis], 0) - 1
-        elif _agrees(axis, longer[0]):
+        elif agrees(axis, longer[0]):
             problem, self._runs[axis] = None, max(self._runs[axis], 0) + 1
         else:
             problem, self._runs[axis] = None, 0
@@ -263,7 +264,7 @@ class MotionWatch:
             for field in _FIELDS if mended else (_FIELDS[axis],):
                 self._faults.report(f"twist {field}", problem, certain=True)
 
-    def _check_frozen_twist(self, window: Sequence[_Sample]) -> None:
+    def _check_frozen_twist(self, window: Sequence[Sample]) -> None:
         """A twist that used to change all the time has stopped, and the pose has parted from it."""
         changes = self._twist_changes
         if not window or len(changes) < 4 or changes[-1] - changes[0] > SECOND:
@@ -276,44 +277,3 @@ class MotionWatch:
             if abs(speed - twist[axis]) > 0.2 + 0.25 * abs(twist[axis]):
                 problem = "Odometry.twist is frozen while Odometry.pose moves otherwise"
                 self._faults.report("twist frozen", problem, certain=True)
-
-
-def _last(samples: Sequence[_Sample], span: float) -> Sequence[_Sample]:
-    """The fewest newest samples that cover `span` seconds; none if all of them do not."""
-    covered = 0.0
-    for count, sample in enumerate(reversed(samples), 1):
-        covered += sample.seconds
-        if covered >= 0.94 * span:
-            return samples[-count:]
-    return []
-
-
-def _denied_speed(axis: int, window: Sequence[_Sample]) -> float:
-    """The speed of a steady motion of the pose that no twist in `window` shows, else 0."""
-    steps = [each.moved[axis] for each in window]
-    if abs(moved := sum(steps)) < _CLEAR_MOTION:
-        return 0.0
-    speed = moved / sum(each.seconds for each in window)
-    if any(each.odometry.twist[axis] / speed > 0.15 for each in window):
-        return 0.0
-    return speed if _is_steady(steps) else 0.0
-
-
-def _agrees(axis: int, window: Sequence[_Sample]) -> bool:
-    """Whether the pose moves one way over `window`, and the twist shows most of that."""
-    steps = [each.moved[axis] for each in window]
-    moved = abs(sum(steps))
-    one_way = moved > max(_CLEAR_MOTION / 3, 0.8 * sum(map(abs, steps)))
-    return one_way and _share_shown(axis, window) > 0.5
-
-
-def _share_shown(axis: int, window: Sequence[_Sample]) -> float:
-    """The twist's integral over the pose's motion."""
-    shown = sum(each.odometry.twist[axis] * each.seconds for each in window)
-    return shown / sum(each.moved[axis] for each in window)
-
-
-def _is_steady(steps: Sequence[float]) -> bool:
-    """Noise goes back and forth, and a correction by a localiser is one jump."""
-    sizes = [abs(step) for step in steps]
-    return max(sizes) / 0.7 < abs(sum(steps)) > 0.8 * sum(sizes)

@@ -41,6 +41,7 @@ class Obstacles:
         self._settings = settings.map
         self._robot_radius = settings.planner.robot_radius
         self._passable = class_flags(settings.classes, settings.classes.passable)
+        self._has_passable = bool(settings.classes.passable)
         size = settings.map.cells
         self.sightings = np.zeros((size, size), dtype=np.uint8)
         """How many frames showed each cell's obstacle; zero where there is none."""
@@ -76,11 +77,10 @@ class Obstacles:
 
         # The robot cannot stand where an obstacle is.
         under_robot = (to_grid[0, 3], to_grid[1, 3], self._robot_radius / 2)
-        to_optical = np.linalg.inv(to_grid @ sampler.mount)
         out_of_view = sightings > 0
         ahead, optical = _ahead(
-            np.flatnonzero(out_of_view), sightings, points, grid, to_optical, settings.range,
-            under_robot,
+            np.flatnonzero(out_of_view), sightings, points, grid, to_grid @ sampler.mount,
+            settings.range, under_robot,
         )  # fmt: skip
         spread = max(round(_SIGHT_SPREAD * sampler.intrinsics.fx), 1)
         _look_again(
@@ -92,8 +92,9 @@ class Obstacles:
             sampler.rows, sampler.columns, pixels, settings.step_height,
             sampler.sector_count, int(settings.range * sampler.longest_span / _RING_WIDTH) + 2,
         )  # fmt: skip
+        solid = raised[~self._passable[codes[raised]]] if self._has_passable else raised
         _remember(
-            raised[~self._passable[codes[raised]]], depths, cells, sampler.rays, sampler.origin,
+            solid, depths, cells, sampler.rays, sampler.origin,
             sampler.rows, sampler.columns, pixels, self._robot_radius, to_grid, grid,
             out_of_view, self._scratch, sightings, points, self.seen_in_frame.ravel(), frame,
         )  # fmt: skip
@@ -106,13 +107,18 @@ def _ahead(
     sightings: Ints,
     points: Floats,
     grid: tuple[int, float],
-    to_optical: Floats,
+    from_optical: Floats,
     farthest: float,
     under_robot: tuple[float, float, float],
 ) -> tuple[Ints, Floats]:
     """Those `cells` whose points lie ahead of the camera and in range, and the points (M x 3)."""
     (size, resolution), (robot_x, robot_y, radius) = grid, under_robot
     optical, count = np.empty((len(cells), 3)), 0
+    to_optical = np.zeros((3, 4))
+    for axis in range(3):
+        for other in range(3):
+            to_optical[axis, other] = from_optical[other, axis]
+            to_optical[axis, 3] -= from_optical[other, axis] * from_optical[other, 3]
     for cell in cells:
         x = cell % size * resolution + points[cell, 0]
         y = cell // size * resolution + points[cell, 1]
