@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ocular_ros.api import Guard, Odometry, Simulator, world_named
+from ocular_ros.api import CalibratedRollouts, Guard, Odometry, Simulator, world_named
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.planning.grading import stopping_distances
 from ocular_ros.readings import SECOND
@@ -83,6 +83,30 @@ def test_it_lets_the_robot_leave_a_wall_but_not_come_nearer(model, gap, seen):
     assert _judge(model, (-1, 0), grid, gap).command[0] < -0.15
     assert _judge(model, (1, 0), grid, gap, yaw=math.pi).command[0] > 0.15
     assert _judge(model, (0, 0.8), grid, gap).state == "passing"
+
+
+def test_a_robot_halted_beside_a_wall_may_steer_past_it_but_not_into_it(model):
+    gap, glancing = KEPT_CLEAR - 0.02, math.pi / 2 - 0.25
+    assert _judge(model, (0.3, 0.4), _ground(), gap, yaw=glancing).state == "passing"
+    assert _judge(model, (0.3, 0.0), _ground(), gap, yaw=glancing).command[0] < 0.1
+    half_the_margin = SETTINGS.planner.robot_radius + SETTINGS.planner.margin / 2
+    assert _judge(model, (0.3, 0.4), _ground(), half_the_margin, yaw=glancing).command[0] < 0.2
+
+
+def test_a_stop_is_what_single_steps_give_over_ground_that_was_never_encoded(model):
+    grid, history = _ground(), np.zeros(model.history_width)
+    grid.codes[:, 168:176] = ICE
+    history[8::2] = 1.4
+    together, singly = (CalibratedRollouts(model) for _ in range(2))
+    for each in (together, singly):
+        each.update(grid, Odometry.planar(0, (0, 0, 0), (1.4, 0, 0)), history=history)
+    stop, (steps,) = together.stops(np.array([[1.4], [0.0]]), 2, 1.0, 0.1, 0.5)
+    state = singly.start.T
+    for number in range(steps):
+        state = singly.step(state, np.array([[1.4 * (number < 2), 0.0]])).states
+        assert stop.states[number, :, 0] == pytest.approx(state[0, :7], abs=1e-3)
+    assert steps > 6
+    assert math.hypot(*state[0, 4:6]) < 0.1
 
 
 def test_a_turn_far_beyond_calibration_is_limited_even_on_the_spot(model):

@@ -79,6 +79,8 @@ class Tables(NamedTuple):
     network: MotionNetwork
     velocity_weights: Floats
     """d: they turn variances into a drift."""
+    log_volume: float
+    """The log determinant of the uncalibrated covariance."""
 
 
 class Predictor:
@@ -93,7 +95,6 @@ class Predictor:
         network: MotionNetwork | None = None,
     ) -> None:
         self.dynamics, self.regions = dynamics, regions
-        self._log_volume = float(np.linalg.slogdet(dynamics.covariance)[1])
         moving = dynamics.planar_index >= (3 if dynamics.planar_index.max() >= 3 else 0)
         self.tables = Tables(
             tree,
@@ -102,6 +103,7 @@ class Predictor:
             known_motion or ANY_MOTION,
             network or NO_NETWORK,
             moving / (moving @ np.diag(dynamics.covariance)),
+            float(np.linalg.slogdet(dynamics.covariance)[1]),
         )
 
     def step(self, situations: Situations, actions: Floats, widening: Floats = UNWIDENED) -> Step:
@@ -125,7 +127,7 @@ class Predictor:
 
     def xi(self, step: Step) -> Floats:
         """Each region's volume over the uncalibrated model's, to the power 2 / d."""
-        return _xi(step.scale * step.widening, step.leaf, step.root, self._log_volume)
+        return xi_of(step, self.tables.log_volume)
 
 
 @compiled
@@ -235,8 +237,9 @@ def _covariances(shapes: Floats, leaves: Ints, factor: Floats, root: Floats) -> 
 
 
 @compiled
-def _xi(factor: Floats, leaves: Ints, root: Floats, log_volume: float) -> Floats:
-    xi, states = factor.copy(), len(root)
+def xi_of(step: Step, log_volume: float) -> Floats:
+    """`Predictor.xi`."""
+    xi, leaves, root, states = step.scale * step.widening, step.leaf, step.root, len(step.root)
     for n in range(len(xi) if states else 0):
         if leaves[n] >= 0:
             log_ratio = -log_volume

@@ -6,6 +6,7 @@ the history if the predictor reads one.
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,24 @@ from ocular_ros.compiled import compiled
 from ocular_ros.model.predictor import UNWIDENED, Predictor, Step, Tables, predict
 from ocular_ros.model.situations import Situations
 from ocular_ros.motion.history import COMMANDS, LATEST_CHANGE, LATEST_SHARE, SLOPE, STEP_CHANGE
+from ocular_ros.motion.presets import Dynamics
 
 PLANAR = 7
 Heading = Callable[[Floats], Floats]
 """For a base whose model has no heading: states in, the cosine and sine (2 x N) of its turn out."""
+
+
+class Kinematics(NamedTuple):
+    """What compiled code needs of the `Dynamics`."""
+
+    planar_index: Ints
+    dt: float
+    headingless: bool
+
+    @classmethod
+    def of(cls, dynamics: Dynamics) -> "Kinematics":
+        """Its fields of these names."""
+        return cls(dynamics.planar_index, dynamics.dt, dynamics.headingless)
 
 
 def states_of(poses: Floats, twists: Floats, histories: Floats) -> Floats:
@@ -70,19 +85,36 @@ def advance(
         actions = into_body(states, actions)
     departure = predictor.departure(states[4:PLANAR], actions)
     after, step = _advance(
-        predictor.tables, states, actions, *ground, widening, departure, dynamics.planar_index,
-        dynamics.dt, dynamics.headingless,
-    )  # fmt: skip
+        predictor.tables, Kinematics.of(dynamics), states, actions, *ground, widening, departure
+    )
     if heading and dynamics.headingless:
         _turn_base(after, heading(after))
-    if len(states) > PLANAR:
         _remember(states, after, actions, step.leaf, step.unpublished)
     return after, step
 
 
 @compiled
+def advance_linear(
+    tables: Tables,
+    kinematics: Kinematics,
+    states: Floats,
+    actions: Floats,
+    latents: Floats,
+    ground: Ints,
+    status: Ints,
+    widening: Floats,
+) -> tuple[Floats, Step]:
+    """`advance`, where neither a nominal model nor a `heading` has to be asked in Python."""
+    actions = into_body(states, actions) if kinematics.headingless else actions
+    return _advance(
+        tables, kinematics, states, actions, latents, ground, status, widening, np.zeros((0, 0))
+    )
+
+
+@compiled
 def _advance(
     tables: Tables,
+    kinematics: Kinematics,
     states: Floats,
     actions: Floats,
     latents: Floats,
@@ -90,29 +122,20 @@ def _advance(
     status: Ints,
     widening: Floats,
     departure: Floats,
-    planar_index: Ints,
-    dt: float,
-    headingless: bool,
 ) -> tuple[Floats, Step]:
     situations = Situations(states[4:PLANAR], states[PLANAR:], latents, ground, status)
     step = predict(tables, situations, actions, widening, departure)
-    return _move(
-        states, step.mean, planar_index, step.leaf, step.unpublished, dt, headingless
-    ), step
+    after = _move(states, step.mean, step.leaf, step.unpublished, kinematics)
+    _remember(states, after, actions, step.leaf, step.unpublished)
+    return after, step
 
 
 @compiled
 def _move(
-    states: Floats,
-    mean: Floats,
-    planar_index: Ints,
-    leaves: Ints,
-    unpublished: Floats,
-    dt: float,
-    headingless: bool,
+    states: Floats, mean: Floats, leaves: Ints, unpublished: Floats, kinematics: Kinematics
 ) -> Floats:
     """Velocities that nothing predicts are held, and poses that nothing predicts follow them."""
-    count = states.shape[1]
+    count, (planar_index, dt, headingless) = states.shape[1], kinematics
     after, change = np.empty_like(states), np.empty((6, count))
     for axis in range(3):
         for n in range(count):
@@ -153,6 +176,8 @@ def _remember(
     before: Floats, after: Floats, actions: Floats, leaves: Ints, unpublished: Floats
 ) -> None:
     """Fill in the history of `after`. The ground is taken to be the plane that it started on."""
+    if len(before) == PLANAR:
+        return
     count, width = before.shape[1], len(actions)
     old, new = before[PLANAR:], after[PLANAR:]
     for n in range(count):

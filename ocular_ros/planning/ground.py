@@ -1,6 +1,7 @@
 """Terrain lookups along rollouts: each cell is encoded when a rollout first needs it."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +22,20 @@ _UNKNOWN_GROUND, _NOVEL_INPUT = int(Status.UNKNOWN_GROUND), int(Status.NOVEL_INP
 _OWN_CODE_WEIGHT = 1000.0
 
 
+class Cells(NamedTuple):
+    """What compiled code needs of a `GroundCache`."""
+
+    grid: Grid
+    blocked: Bools
+    signatures: Floats
+    encoded: Floats
+    status: ClassCodes
+    latents: Floats
+    update: int
+    status_everywhere: int
+    """For a model that reads no ground; else -1."""
+
+
 class GroundCache:
     """A cache over cells twice the size of the terrain map's.
 
@@ -31,7 +46,7 @@ class GroundCache:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._blocked = obstacle_codes(model.settings.classes)
-        self._has_camera = model.settings.terrain.has_camera
+        self._reads_ground = model.settings.terrain.has_camera
         self._given = self.grid = Grid(np.zeros((0, 0), np.uint8), (0.0, 0.0), 1.0)
         """The coarser map, with its narrow gaps filled. It is a new object whenever it changes."""
         self._updates = 0
@@ -44,15 +59,20 @@ class GroundCache:
         """0, or the fallback that the ground at each encoded cell calls for."""
         self._encoded = np.zeros((size, size, 4), dtype=np.float32)
         """The signature, cosine and sine that each was encoded with, and the update of its use."""
+        self._signatures: Array = np.zeros((size, size), dtype=np.float32)
 
     def update(self, grid: Grid, pose: Floats) -> None:
         """Follow `grid`, and encode the ground exactly at the `pose` (1 x 3) of the start."""
         self._updates = self._updates % 2**20 + 1  # It is stored in float32.
-        if self._has_camera and (
+        if self._reads_ground and (
             grid[1:] != self._given[1:] or not np.array_equal(grid.codes, self._given.codes)
         ):
             self._follow(grid)
         (self.latents[-1],), (self._status_at_start,) = self._describe(grid, pose)
+        self.cells = Cells(
+            self.grid, self._blocked, self._signatures, self._encoded, self.status, self.latents,
+            self._updates, -1 if self._reads_ground else int(self._status_at_start),
+        )  # fmt: skip
 
     def at_start(self, count: int) -> tuple[Floats, Ints, Ints]:
         """As `under`, for `count` states at the start."""
@@ -61,17 +81,15 @@ class GroundCache:
 
     def under(self, states: Floats) -> tuple[Floats, Ints, Ints]:
         """The latents, the row of them under each column of `states`, and its status."""
-        if not self._has_camera:
-            return self.at_start(states.shape[1])
-        arguments = (
-            states, self.grid.codes, *self.grid.origin, self.grid.resolution, self._blocked,
-            self._signatures, self._encoded, self.status, self._updates,
-        )  # fmt: skip
-        cells, status, stale, poses = _cells_under(*arguments)
+        rows, status, stale, poses = cells_under(self.cells, states)
         if len(stale):
-            self.latents[stale], self.status.flat[stale] = self._describe(self.grid, poses)
-            status = _cells_under(*arguments)[1]
-        return self.latents, cells, status
+            self.encode(stale, poses)
+            status = cells_under(self.cells, states)[1]
+        return self.latents, rows, status
+
+    def encode(self, stale: Ints, poses: Floats) -> None:
+        """Encode the cells that `cells_under` has asked for."""
+        self.latents[stale], self.status.flat[stale] = self._describe(self.grid, poses)
 
     def _describe(self, grid: Grid, poses: Floats) -> Ground:
         return self.model.describe(
@@ -94,8 +112,8 @@ class GroundCache:
                 roll(layer, int(right), int(up))
         footprint = self.model.settings.footprint
         window = (round(footprint.cells * footprint.spacing / resolution) | 1,) * 2
-        self._signatures: Array = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
-        self.grid = Grid(codes, grid.origin, resolution)
+        self._signatures = cv2.boxFilter(codes, cv2.CV_32F, window, normalize=False)
+        self.grid = Grid(codes, (float(grid.origin[0]), float(grid.origin[1])), float(resolution))
 
 
 @compiled
@@ -132,22 +150,14 @@ def _filled(codes: ClassCodes, seen: ClassCodes, blocked: Bools, reach: int) -> 
 
 
 @compiled
-def _cells_under(
-    states: Floats,
-    codes: ClassCodes,
-    x0: float,
-    y0: float,
-    resolution: float,
-    blocked: Bools,
-    signatures: Floats,
-    encoded: Floats,
-    status: ClassCodes,
-    update: int,
-) -> tuple[Ints, Ints, Ints, Floats]:
+def cells_under(cache: Cells, states: Floats) -> tuple[Ints, Ints, Ints, Floats]:
     """Each state's cell and status; and the cells to encode, now marked as done, with poses."""
+    (codes, (x0, y0), resolution), blocked, signatures, encoded, status, _, update, _ = cache
     size, count, waiting = len(codes), states.shape[1], 0
     cells, found = np.zeros(count, dtype=np.int64), np.full(count, _UNKNOWN_GROUND)
     stale, poses = np.empty(count, dtype=np.int64), np.empty((count, 3))
+    if cache.status_everywhere >= 0:
+        cells[:], found[:], count = len(cache.latents) - 1, cache.status_everywhere, 0
     for n in range(count):
         x, y = (states[0, n] - x0) / resolution, (states[1, n] - y0) / resolution
         if not (0 <= x < size and 0 <= y < size):

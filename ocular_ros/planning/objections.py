@@ -31,6 +31,8 @@ WOBBLE = 0.03
 _TURNING_CREEPS = 3.0
 """A forward camera never sees the inside of a tight turn. Up to so many times the speed of a
 creep, the robot's flank may sweep it."""
+_PASSING_ARC = np.linspace(0.1, 1.0, 10)
+"""Metres ahead at which an arc is checked for whether it leads past an obstacle."""
 
 
 class Limits(NamedTuple):
@@ -78,6 +80,7 @@ def objections_to(
     room_now, heading = value_at(clearance, x0, y0), complex(start[2, 0], start[3, 0])
     camera = heading * np.exp(1j * limits.camera_yaw)
     kept_clear, creep = limits.radius + limits.margin, OVER_A_CREEP * limits.creep_speed
+    passing = np.full(len(steps), np.inf)
     for n in range(len(steps)):
         path, tube = states[: steps[n], :, n], radius[: steps[n], n]
         x, y, speed = path[:, 0].copy(), path[:, 1].copy(), np.hypot(path[:, 4], path[:, 5])
@@ -97,6 +100,12 @@ def objections_to(
         wobbles = creeps and room.min() >= room_now - WOBBLE
         no_nearer, leaves_it = wobbles and room.min() >= least_room, wobbles and not stays
         leaves_it &= room[-1] > room_now + (0 if no_nearer else WOBBLE / 10)
+        if creeps and not (is_clear or leaves_it or stays) and promised.all():
+            # A car that has halted beside an obstacle can only leave by passing it.
+            arc = _room_on_arc(path, clearance)
+            nearest = min(room.min(), arc.min())
+            if nearest >= limits.radius + limits.margin / 2 and arc[-1] > room_now + WOBBLE:
+                leaves_it, passing[n] = True, arc.min()
         flank = limits.radius * (speed.max() > _TURNING_CREEPS * limits.creep_speed)
         to_goal = np.hypot(x - goal[0], y - goal[1])
         if not (creeps or promised.all()):
@@ -117,4 +126,17 @@ def objections_to(
             to_goal[-1] - limits.goal_tolerance / 2, 3 * limits.goal_tolerance
         ):
             objections[n] = PAST_GOAL
+    widest = np.where((passing < np.inf) & (objections == SAFE), passing, 0.0).max()
+    objections[passing < widest - WOBBLE] = OBSTACLE
     return objections
+
+
+@compiled
+def _room_on_arc(path: Floats, clearance: Field) -> Floats:
+    """The clearance along the arc that goes on from a `path` (H x 7), bent as at its fastest."""
+    x, y, cos, sin = path[-1, :4]
+    vx, vy, wz = path[np.argmax(np.abs(path[:, 4])), 4:]
+    speed = math.hypot(vx, vy) + 1e-9
+    strides = _PASSING_ARC[0] / speed * complex(vx, vy) * np.exp(1j * wz / speed * _PASSING_ARC)
+    arc = complex(x, y) + complex(cos, sin) * np.cumsum(strides)
+    return values_at(clearance, arc.real.copy(), arc.imag.copy())

@@ -25,21 +25,22 @@ class Radii:
         self._thresholds2 = model.tube_thresholds2
         self._growth: Floats = np.zeros(0)
 
-    def of(self, steps: list[Step], tube_widening: Floats) -> Floats:
-        """The longest half-axes (H x N, m) of N rollouts; `tube_widening` is `Widening.tube`."""
-        model, first = self._model, steps[0]
+    def of(self, first: Step, spread: Floats, leaves: Ints, tube_widening: Floats) -> Floats:
+        """The longest half-axes (H x N, m) of N rollouts, from their first step and `Course`.
+
+        `tube_widening` is `Widening.tube`.
+        """
+        model, steps = self._model, len(spread)
         if model.tube_thresholds2.size:
-            drift = np.array([step.drift for step in steps])
-            if len(steps) > self._thresholds2.shape[1]:
-                self._thresholds2 = extended(model.tube_thresholds2, 2 * len(steps))
+            if steps > self._thresholds2.shape[1]:
+                self._thresholds2 = extended(model.tube_thresholds2, 2 * steps)
             terrain = first.threshold % TERRAINS
-            radius = _tube_radii(drift, terrain, self._thresholds2, tube_widening)
+            radius = _tube_radii(spread, terrain, self._thresholds2, tube_widening)
         else:
-            if len(steps) > len(self._growth):
-                self._growth = _growth(model, 2 * len(steps))
-            scales = np.maximum([model.predictor.xi(step) for step in steps], self._least_scale)
-            is_fallback = np.array([step.leaf < 0 for step in steps])
-            radius = _compounded_radii(scales, is_fallback, self._growth, self._compounded_steps)
+            if steps > len(self._growth):
+                self._growth = _growth(model, 2 * steps)
+            scales = np.maximum(spread, self._least_scale)
+            radius = _compounded_radii(scales, leaves < 0, self._growth, self._compounded_steps)
         # The first step is the very Gaussian that the calibrator would publish for that action.
         gaussians = model.predictor.gaussians(first)
         radius[0] = np.sqrt(gaussians.radius2 * _longest2(gaussians.covariance))

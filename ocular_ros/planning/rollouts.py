@@ -1,26 +1,36 @@
 """Batched calibrated rollouts: the one class that a Python planner needs."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.compiled import compiled
+from ocular_ros.arrays import Floats, Ints
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
-from ocular_ros.model.stepping import PLANAR, Heading, advance, into_odom, states_of
+from ocular_ros.model.predictor import Step
+from ocular_ros.model.stepping import Heading, Kinematics, advance, into_odom, states_of
 from ocular_ros.model.tracking import Widening
 from ocular_ros.motion.history import remembered_steps
 from ocular_ros.planning.ground import GroundCache
 from ocular_ros.planning.radii import Radii
+from ocular_ros.planning.unrolling import (
+    NO_ENDING,
+    Braking,
+    Course,
+    Ending,
+    brake,
+    brake_as_due,
+    record,
+    run_on,
+)
 from ocular_ros.readings import Odometry
 from ocular_ros.terrain.map import Grid
 
 LONGEST_STOP = 15.0
 """Seconds. A robot that still moves after braking for so long cannot stop by itself."""
-_STILL_SLOWING = 0.99
+_SCOUTED_STEPS = 6
 _BRAKING_SHARE = 0.5
 """Of the speed, shed in one step when braking gently; more would ring with a delayed command."""
 
@@ -130,7 +140,14 @@ class CalibratedRollouts:
         actions = np.ascontiguousarray(actions, dtype=float)
         if actions.shape[1] != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
             raise OcularError("actions must be finite and shaped steps x action fields x rollouts")
-        return self._roll(actions, brake_from, braking_limits, lambda *_: False)
+        braking = Braking(
+            np.asarray([] if brake_from is None else brake_from, dtype=np.int64),
+            self._braking_gain,
+            np.zeros(len(actions)) if braking_limits is None else np.asarray(braking_limits, float),
+        )
+        if len(braking.start) not in (0, actions.shape[2]) or len(braking.limits) < len(actions):
+            raise OcularError("braking needs a start for each rollout, and a limit for each step")
+        return self._roll(actions, braking, NO_ENDING, 0)[0]
 
     def stops(
         self, actions: Floats, held: int, braking_limit: float, rest_speed: float, creep: float
@@ -145,40 +162,55 @@ class CalibratedRollouts:
         dynamics, count = self.model.dynamics, actions.shape[1]
         longest = math.ceil(LONGEST_STOP / dynamics.dt)
         shortest = held + (remembered_steps(dynamics) if self.answering.history_width else 1)
-        sequences, steps = np.zeros((longest, *actions.shape)), np.full(count, longest)
-        sequences[:held], speeds = actions, np.full(count, np.inf)
-
-        def are_over(taken: int, states: Floats, leaves: Ints) -> bool:
-            return _note_ends(steps, speeds, taken, shortest, states, leaves, rest_speed, creep)
-
-        brake_from = np.full(count, held) if dynamics.headingless else None
-        return self._roll(sequences, brake_from, np.full(longest, braking_limit), are_over), steps
+        sequences = np.zeros((longest, *actions.shape))
+        sequences[:held] = actions
+        braking = Braking(
+            np.full(count, held), self._braking_gain, np.full(longest, float(braking_limit))
+        )
+        ending = Ending(shortest, float(rest_speed), float(creep))
+        return self._roll(sequences, braking, ending, _SCOUTED_STEPS)
 
     def _roll(
-        self,
-        actions: Floats,
-        brake_from: Ints | None,
-        braking_limits: Floats | None,
-        are_over: Callable[[int, Floats, Ints], bool],
-    ) -> Rollouts:
-        (steps, _, count), predictor = actions.shape, self.answering.predictor
-        states, taken = np.empty((steps, PLANAR, count)), []
-        leaf, status = np.empty((2, steps, count), dtype=np.int64)
-        state = self.start.repeat(count, axis=1)
-        for number, action in enumerate(actions):
-            if brake_from is not None:
-                limit = 0.0 if braking_limits is None else braking_limits[number]
-                _brake(state, action, brake_from <= number, self._braking_gain, limit)
-            ground = self.ground.under(state) if number else self.ground.at_start(count)
-            state, step = advance(
-                predictor, state, action, ground, self._widening.step, self._heading
+        self, actions: Floats, braking: Braking, ending: Ending, scouted: int
+    ) -> tuple[Rollouts, Ints]:
+        model, ground, widening = self.answering, self.ground, self._widening.step
+        course = Course.of(actions, braking, ending, bool(model.tube_thresholds2.size))
+        count, dynamics, tables = actions.shape[2], model.dynamics, model.predictor.tables
+        needs_python = dynamics.function or (self._heading and dynamics.headingless)
+
+        def take(
+            number: int, states: Floats, under: tuple[Floats, Ints, Ints]
+        ) -> tuple[Floats, Step]:
+            brake_as_due(course, number, states)
+            states, step = advance(
+                model.predictor, states, actions[number], under, widening, self._heading
             )
-            states[number], leaf[number], status[number] = state[:PLANAR], step.leaf, step.status
-            taken.append(step)
-            if are_over(number + 1, state, step.leaf):
-                break
-        radius, done = self._radii.of(taken, self._widening.tube), slice(len(taken))
-        return Rollouts(states[done], radius, leaf[done], status[done])
+            record(course, number + 1, states, step, tables.log_volume)
+            return states, step
+
+        taken, (states, first) = (
+            1,
+            take(0, self.start.repeat(count, axis=1), ground.at_start(count)),
+        )
+        while taken < course.steps.max(initial=0):
+            if needs_python:
+                taken, (states, _) = taken + 1, take(taken, states, ground.under(states))
+                continue
+            taken, states, stale, poses = run_on(
+                course,
+                tables,
+                Kinematics.of(dynamics),
+                ground.cells,
+                widening,
+                states,
+                taken,
+                scouted,
+            )
+            if len(stale):
+                ground.encode(stale, poses)
+        leaf, status = course.leaf[:taken], course.status[:taken]
+        radius = self._radii.of(first, course.spread[:taken], leaf, self._widening.tube)
+        return Rollouts(course.states[:taken], radius, leaf, status), course.steps
 
     def step(self, states: Floats, actions: Floats) -> Stepped:
         """One step of N states (rows, each as long as `start`) under actions (N x m)."""
@@ -213,43 +245,10 @@ class CalibratedRollouts:
         """The action that slows the robot down from `start`, or from another `state` (7 x 1)."""
         action = np.zeros((len(self.model.dynamics.action), 1))
         state = self.start if state is None else state
-        _brake(state, action, np.ones(1, bool), self._braking_gain, limit)
+        brake(state, action, 0, self._braking_gain, float(limit))
         return action[:, 0]
 
     @property
     def _braking_gain(self) -> float:
         dynamics = self.model.dynamics
         return _BRAKING_SHARE / dynamics.dt * dynamics.headingless
-
-
-@compiled
-def _note_ends(
-    steps: Ints,
-    speeds: Floats,
-    taken: int,
-    shortest: int,
-    states: Floats,
-    leaves: Ints,
-    rest_speed: float,
-    creep: float,
-) -> bool:
-    """Update the `speeds`, and the `steps` of stops that end here. Returns whether all have."""
-    for n in range(len(steps)):
-        speed = math.sqrt(states[4, n] ** 2 + states[5, n] ** 2)
-        settled = speed < rest_speed or _STILL_SLOWING * speeds[n] < speed <= creep
-        if (settled and taken >= shortest) or (leaves[n] < 0 and not speed <= creep):
-            steps[n] = min(steps[n], taken)
-        speeds[n] = speed
-    return bool(steps.max() <= taken)
-
-
-@compiled
-def _brake(states: Floats, actions: Floats, braking: Bools, gain: float, limit: float) -> None:
-    """Accelerate against the velocity, or with no `gain` command a velocity of zero."""
-    for n in np.nonzero(braking)[0]:
-        if not gain:
-            actions[:, n] = 0.0
-            continue
-        cos, sin, vx, vy = states[2, n], states[3, n], states[4, n], states[5, n]
-        pull = min(gain, limit / (math.sqrt(vx * vx + vy * vy) + 1e-12))
-        actions[0, n], actions[1, n] = -pull * (cos * vx - sin * vy), -pull * (sin * vx + cos * vy)
