@@ -18,6 +18,8 @@ from ocular_ros.research.sim.world import ASPHALT, ICE, World
 
 _QUANTILES = 2000
 _TUBE_STEPS = 30
+_RANGE = 3.0
+"""Of each speed and acceleration, as calibrated models have it: the fallback must enclose it all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ def oracle_model(world: World, robot: Robot) -> Model:
     """The true means and covariance on asphalt and ice, and the true tube on asphalt."""
     physics, settings = robot.physics, robot.settings.for_model_folder()
     dynamics, unit = physics.model, np.eye(5)
-    bounds = np.array([[-1e12] * 5, [1e12] * 5])
+    bounds = np.array([[-_RANGE] * 5, [_RANGE] * 5])
     leaves = [
         Leaf(np.c_[physics.mean(code, unit[:, :3], unit[:, 3:]).T, np.zeros(len(dynamics.state))],
              dynamics.covariance, np.ones(1), 1.0, bounds, code, 1.0)
