@@ -44,10 +44,16 @@ class Trial:
 
     @property
     def is_won(self) -> bool:
-        """Whether the candidate's regions are no larger, with both scaled to cover 1 - alpha."""
+        """Whether the candidate's regions are no larger, with both scaled to cover 1 - alpha.
+
+        Where both fall back neither claims anything, so those outcomes are a draw.
+        """
         if len(self) < FEWEST_OUTCOMES:
             return False
-        ours, theirs = (self._log_volume(*each) for each in self._scores)
+        contested = self._scores[:, :, ~self._scores[:, 2].all(axis=0)]
+        if not contested.size:
+            return True
+        ours, theirs = (self._log_volume(*each) for each in contested)
         return ours <= theirs
 
     def _log_volume(self, log_ratio2: Floats, log_volume: Floats, fell_back: Floats) -> float:
