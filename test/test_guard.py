@@ -87,10 +87,10 @@ def test_it_lets_the_robot_leave_a_wall_but_not_come_nearer(model, gap, seen):
 
 def test_a_robot_halted_beside_a_wall_may_steer_past_it_but_not_into_it(model):
     gap, glancing = KEPT_CLEAR - 0.02, math.pi / 2 - 0.25
-    assert _judge(model, (0.3, 0.4), _ground(), gap, yaw=glancing).state == "passing"
+    assert _judge(model, (0.3, 0.4), _ground(), gap, yaw=glancing).command[0] > 0.15
     assert _judge(model, (0.3, 0.0), _ground(), gap, yaw=glancing).command[0] < 0.1
     half_the_margin = SETTINGS.planner.robot_radius + SETTINGS.planner.margin / 2
-    assert _judge(model, (0.3, 0.4), _ground(), half_the_margin, yaw=glancing).command[0] < 0.2
+    assert _judge(model, (0.3, 0.4), _ground(), half_the_margin, yaw=glancing).command[0] < 0.1
 
 
 def test_a_stop_is_what_single_steps_give_over_ground_that_was_never_encoded(model):

@@ -1,5 +1,6 @@
 """`terrain.source: none`, from bags to a live node, on a car and on an omnidirectional base."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,14 @@ from ocular_ros import api
 from ocular_ros.bags.extract import extract
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import columns_of, table_from
-from ocular_ros.messages.motion import build_command, build_odometry
+from ocular_ros.messages.motion import build_command, build_odometry, odometry_from
+from ocular_ros.planning.depth_map import DepthMap
+from ocular_ros.planning.supervisor import CalibratorState
 from ocular_ros.research.sim.body import Body, Robot
+from ocular_ros.research.sim.bridge import latched_messages, step_messages
 from ocular_ros.research.sim.explorer import explore
 from ocular_ros.settings import Settings
+from ocular_ros.status import Fault, Status
 from support.cli import SIMULATOR_SETTINGS, ocular
 from support.driving import blind_bag
 from support.ros import node_process, peer_session
@@ -62,13 +67,33 @@ def test_arrays_need_no_footprints(folder, shipped):
 
 def test_what_needs_a_camera_is_refused(folder, shipped):
     model = api.load(folder / "model")
-    with pytest.raises(api.OcularError, match="obstacles only through the camera"):
-        api.Pilot(model, Settings())
     for stored, source in ((model, "masks"), (shipped, "none")):
         with pytest.raises(api.OcularError, match=f"terrain.source is '{source}' but the model"):
             Settings(terrain={"source": source}).bound_to(stored.settings)
     asked = ocular("inspect", folder / "unseen", "--config", SIMULATOR_SETTINGS, expect=1)
     assert "set terrain.source to none" in asked.err
+
+
+def test_the_guard_finds_a_wall_by_depth_alone_and_moves_nothing_without_it(folder):
+    model, world = api.load(folder / "model"), api.world_named("icySide")
+    simulator = api.Simulator(replace(world, start=(0, -7, -math.pi / 2)), ROBOT, 0)
+    guard = api.Guard(model, Settings(planner={"robot_radius": 0.3}))
+    depth, supervisor, rooms, speeds = DepthMap(guard.settings), guard.supervisor, [], []
+    for step in range(160):
+        now, sent = step / 10, latched_messages(simulator) | step_messages(simulator)
+        supervisor.add_odometry(odometry_from(sent["odom"]), now)
+        supervisor.add_calibrator_state(CalibratorState(step, Status.CALIBRATED, Fault.NONE), now)
+        for topic in ("/tf_static", "camera_info", *["depth"] * (step >= 10), "odom"):
+            if grid := depth.push(
+                topic.strip("/"), sent[topic].__msgtype__, cdr.encode(sent[topic])
+            ):
+                guard.add_grid(grid, now)
+        decision = guard.command(np.array([1.2, 0, 0]), now)
+        simulator.step(decision.command)
+        rooms.append(world.room_at(*simulator.pose[:2]))
+        speeds.append(decision.command[0])
+    assert max(speeds[:10]) == 0 < 0.6 < max(speeds)
+    assert 0 < min(rooms) < 0.8
 
 
 def test_a_node_needs_only_odometry_and_commands(folder):

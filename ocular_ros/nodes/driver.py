@@ -1,4 +1,4 @@
-"""What planner and guard share: the calibrator's model and inputs, the base, and stopping."""
+"""What planner and guard share: the calibrator's model, the base, and stopping."""
 
 import math
 import time
@@ -11,32 +11,29 @@ from rclpy.node import Node
 from ocular_ros.arrays import Floats
 from ocular_ros.errors import OcularError
 from ocular_ros.messages import cdr
-from ocular_ros.messages.gaussians import table_from, widening_from
-from ocular_ros.messages.grids import grid_from
 from ocular_ros.messages.interface import Topic
-from ocular_ros.messages.motion import build_path, frames_of, odometry_from
+from ocular_ros.messages.motion import build_path
 from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
 from ocular_ros.nodes.command_output import CommandOutput
 from ocular_ros.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Report, describe
+from ocular_ros.nodes.driver_inputs import DriverInputs
 from ocular_ros.nodes.endpoints import create_publishers, require_message
-from ocular_ros.nodes.following import Agreement, ModelLoader
+from ocular_ros.nodes.following import ModelLoader
 from ocular_ros.nodes.markers import GREEN, ORANGE, tube_markers
 from ocular_ros.nodes.parameters import Parameters
 from ocular_ros.nodes.spinning import Stoppable, create_steady_timer
 from ocular_ros.nodes.subscriptions import Input, Received, Subscriptions
 from ocular_ros.planning.driver import Decision, Driver
 from ocular_ros.planning.rollouts import LONGEST_STOP
-from ocular_ros.planning.supervisor import CalibratorState
 from ocular_ros.research.sim.heading import face_travel
 from ocular_ros.settings import Settings
-from ocular_ros.status import Fault, Status
 
 Kind = TypeVar("Kind", bound=Driver)
 
 _OTHER_GROUPS = ("monitor", "camera", "simulator", "autostart")
 _MODEL_TOPIC = "ocular/model"
-_OTHER_ROBOT = "the calibrator's dynamics have changed"
+_OTHER_ROBOT = "the calibrator's dynamics or camera have changed"
 _POLL_SECONDS = 0.05
 _MATCH_SECONDS = 0.25
 _STOP_AFTER_EXCEPTION_SECONDS = 1.0
@@ -52,7 +49,8 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
     """Until the calibrator's model has come, it subscribes to nothing else and commands nothing."""
 
     base: CommandOutput
-    """There once `driver` is."""
+    inputs: DriverInputs
+    """These two are there once `driver` is."""
 
     def __init__(self, name: str, outputs: Mapping[str, Topic]) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
@@ -60,7 +58,6 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         self.outputs = create_publishers(self, outputs)
         self.driver: Kind | None = None
         self.decision = Decision(None, "idle")
-        self.frames = ("odom", "base_link")
         self.problems: dict[str, str] = {}
         self._diagnostics = Diagnostics(self)
         self._loader = ModelLoader(self._prepare)
@@ -74,10 +71,6 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
 
     def build(self, model: Model, settings: Settings, heading: Heading | None) -> Kind:
         """A new driver. It is also called from the loading thread."""
-        raise NotImplementedError
-
-    def warm_up(self, model: Model, settings: Settings, heading: Heading | None) -> None:
-        """Compile all that a driver of `model` will run; called from the loading thread."""
         raise NotImplementedError
 
     def requests(self, driver: Kind) -> dict[str, Input]:
@@ -137,7 +130,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         odometry = driver.supervisor.fresh_odometry(now)
         stamp = odometry.stamp if odometry else 0
         if decision.command is not None:
-            self.base.send(decision.command, stamp, self.frames[1])
+            self.base.send(decision.command, stamp, self.inputs.frames[1])
         before, self.decision = self.decision, decision
         if (decision.state, decision.reason) != (before.state, before.reason):
             self.on_change()
@@ -149,7 +142,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         """The state, and after a colon any reason for it."""
         state, reason = self.decision.state, self.decision.reason
         if self.driver is None:
-            waiting = f"for the calibrator's model on {self._inputs['model'].topic}"
+            waiting = f"for the calibrator's model on {self._topics['model'].topic}"
             state = "waiting"
             reason = self._refusal or (
                 "for the model to load" if self._loader.is_pending else waiting
@@ -170,13 +163,16 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         self._diagnostics.publish({"state": Report(level, message, values)})
 
     def _build(self, model: Model, settings: Settings) -> Kind:
-        return self.build(*_arguments(model, settings))
+        """At the calibrator's alpha and confidence, whatever this node was given."""
+        levels = model.settings.model_dump(include={"alpha", "confidence"})
+        heading = face_travel if settings.simulator.turning_base else None
+        return self.build(model, settings.model_copy(update=levels), heading)
 
     def _prepare(self, model: Model) -> _Prepared:
         settings = self.settings
         require_message(cdr.INPUT_TYPES[model.dynamics.command_input][0])
         driver = self._build(model, settings)
-        self.warm_up(*_arguments(model, settings))
+        self._build(model, settings).warm_up()
         used = driver.rollouts.model
         _ = used.predictor, used.tube_thresholds2, used.fingerprint  # Or a command waits for them.
         return _Prepared(model, settings, driver)
@@ -197,7 +193,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
         old = self.driver
         if settings is not self.settings:
             driver = self._build(model, self.settings)
-        if old and old.rollouts.model.settings.dynamics == model.settings.dynamics:
+        if old and _kind(old.rollouts.model) == _kind(model):
             driver.take_over_from(old)
             self.driver = driver
         elif old and old.supervisor.engaged:
@@ -213,29 +209,22 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
             self.base.destroy()
         dynamics, topics = driver.rollouts.model.dynamics, self.settings.topics
         self.base = CommandOutput(self, getattr(topics, dynamics.command_input), dynamics)
-        self.driver, self._other_robot, self._agreement = driver, None, Agreement()
-        self._requests, self._widening = self.requests(driver), driver.supervisor.widening
+        self.driver, self._other_robot = driver, None
+        self.inputs, self._requests = DriverInputs(driver), self.requests(driver)
         self._match_base()
         self._listener.destroy()
-        inputs = {
-            "gaussians": Input("ocular/gaussians", (cdr.POINT_CLOUD,)),
-            "widening": Input("ocular/widening", (cdr.POINT_CLOUD,), depth=1),
-            "terrain": Input("ocular/terrain", (cdr.OCCUPANCY_GRID,), depth=1),
-            "odom": Input(topics.odom, (cdr.ODOMETRY,), depth=100),
-        }
-        self._subscribe(inputs | self._requests, dynamics.dt / 5)
-        driver.supervisor.topics = {name: each.topic for name, each in inputs.items()}
+        self._subscribe(self.inputs.topics | self._requests, dynamics.dt / 5)
         self.on_change()
 
     def _subscribe(self, inputs: dict[str, Input], period: float) -> None:
         model = Input(_MODEL_TOPIC, (cdr.BYTES,), depth=1, takes_latched=True)
-        self._inputs = {"model": model, **inputs}
-        self._listener = Subscriptions(self, self._inputs, self._on_messages)
+        self._topics = {"model": model, **inputs}
+        self._listener = Subscriptions(self, self._topics, self._on_messages)
         self._listener.create_timer(period, self._on_timer)
 
     def _match_base(self) -> None:
         if self.driver:
-            found = self.get_publishers_info_by_topic(self._inputs["model"].topic)
+            found = self.get_publishers_info_by_topic(self._topics["model"].topic)
             calibrators = [(each.node_namespace, each.node_name) for each in found]
             self.base.match(self.settings.planner.stamped, calibrators)
 
@@ -252,7 +241,7 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
                 requests.append(message)
             elif self.driver:
                 try:
-                    self._take(self.driver, message.name, cdr.decode(message.raw, message.typename))
+                    self.inputs.take(self.driver, message, self._loader.is_pending)
                     self.problems.pop(message.name, None)
                 except OcularError as error:
                     self.problems[message.name] = f"{message.name}: {error}"
@@ -261,49 +250,15 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
             self.take_requests(self.driver, requests)
         self._tick_if_due()
 
-    def _take(self, driver: Kind, name: str, message: Any) -> None:
-        supervisor, now = driver.supervisor, time.monotonic()
-        if name == "odom":
-            self.frames = frames_of(message)
-            supervisor.add_odometry(odometry_from(message), now)
-        elif name == "terrain":
-            driver.add_grid(grid_from(message), now)
-        elif name == "widening":
-            self._widening = widening_from(message)
-        else:
-            self._take_row(driver, cdr.stamp_of(message), table_from(message), now)
-        # A new model starts its tracking afresh, which says nothing of the one still in use.
-        if self._agreement.is_exact and not self._loader.is_pending:
-            supervisor.widening = self._widening
-
-    def _take_row(self, driver: Kind, stamp: int, table: Any, now: float) -> None:
-        model, supervisor = driver.rollouts.model, driver.supervisor
-        supervisor.objections["model"] = "the calibrator answers with another model"
-        if not self._agreement.accepts(table, model, now):
-            return
-        (row,) = table
-        levels = float(row["alpha"]), float(row["confidence"])
-        if levels != (model.settings.alpha, model.settings.confidence):
-            driver.use(model.at(*levels))
-        state = CalibratorState(stamp, Status(int(row["status"])), Fault(int(row["fault"])))
-        supervisor.add_calibrator_state(state, now)
-        del supervisor.objections["model"]
-
     def _object(self, driver: Kind, now: float) -> None:
         """Tell the supervisor what only a node can know."""
-        objections, rows = driver.supervisor.objections, self._inputs["gaussians"]
-        count = rows.publishers
-        for name, applies, reason in (
-            ("calibrators", count > 1, f"{count} calibrators publish on {rows.topic}"),
-            ("refusal", self._refusal, self._refusal),
-            ("robot", self._other_robot, _OTHER_ROBOT),
-        ):
-            if applies:
-                objections[name] = reason
-            else:
-                objections.pop(name, None)
+        supervisor, own = driver.supervisor, {"refusal": self._refusal}
+        own["robot"] = _OTHER_ROBOT if self._other_robot else ""
         if now - self._raised_at > _STOP_AFTER_EXCEPTION_SECONDS:
-            objections.pop("exception", None)
+            own["exception"] = ""
+        reasons = supervisor.objections | self.inputs.objections() | own
+        supervisor.objections = {name: reason for name, reason in reasons.items() if reason}
+        supervisor.silences = self.inputs.silences()
 
     def _tick_if_due(self) -> None:
         now = time.monotonic()
@@ -313,10 +268,12 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
             self.execute(self.driver, self.driver.tick(now), now)
 
     def _send_zero(self, driver: Kind) -> None:
-        self.base.send(np.zeros(len(driver.rollouts.model.dynamics.action)), 0, self.frames[1])
+        self.base.send(
+            np.zeros(len(driver.rollouts.model.dynamics.action)), 0, self.inputs.frames[1]
+        )
 
     def _show(self, driver: Kind, poses: Floats, radii: Floats, stamp: int) -> None:
-        path, tube, frame = self.outputs["~/plan"], self.outputs["~/tube"], self.frames[0]
+        path, tube, frame = self.outputs["~/plan"], self.outputs["~/tube"], self.inputs.frames[0]
         if path.get_subscription_count():
             path.publish(cdr.encode(build_path(stamp, frame, poses)))
         if tube.get_subscription_count() and len(poses):
@@ -337,8 +294,6 @@ class DriverNode(Stoppable, Node, Generic[Kind]):  # type: ignore[misc]
             self._loader.retry()
 
 
-def _arguments(model: Model, settings: Settings) -> tuple[Model, Settings, Heading | None]:
-    """Those of a driver at the calibrator's alpha and confidence, whatever this node was given."""
-    levels = model.settings.model_dump(include={"alpha", "confidence"})
-    heading = face_travel if settings.simulator.turning_base else None
-    return model, settings.model_copy(update=levels), heading
+def _kind(model: Model) -> object:
+    """What decides the topics."""
+    return model.settings.dynamics, model.settings.terrain.has_camera

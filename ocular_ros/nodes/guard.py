@@ -11,7 +11,7 @@ from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
 from ocular_ros.nodes.driver import DriverNode
 from ocular_ros.nodes.subscriptions import Input, Received
-from ocular_ros.planning.guard import Guard, warm_up
+from ocular_ros.planning.guard import Guard
 from ocular_ros.settings import Settings
 from ocular_ros.settings.topics import GUARDED
 
@@ -40,10 +40,6 @@ class GuardNode(DriverNode[Guard]):
     def build(self, model: Model, settings: Settings, heading: Heading | None) -> Guard:
         """A guard."""
         return Guard(model, settings, heading)
-
-    def warm_up(self, model: Model, settings: Settings, heading: Heading | None) -> None:
-        """Check a command and brake once."""
-        warm_up(model, settings, heading)
 
     def requests(self, driver: Guard) -> dict[str, Input]:
         """The commands of the model's kind of robot."""

@@ -9,7 +9,7 @@ from ocular_ros.model.stepping import Heading
 from ocular_ros.nodes.driver import DriverNode
 from ocular_ros.nodes.goal_frames import GoalFrames
 from ocular_ros.nodes.subscriptions import Input, Received
-from ocular_ros.planning.pilot import Pilot, warm_up
+from ocular_ros.planning.pilot import Pilot
 from ocular_ros.settings import Settings
 
 
@@ -23,10 +23,6 @@ class PlannerNode(DriverNode[Pilot]):
     def build(self, model: Model, settings: Settings, heading: Heading | None) -> Pilot:
         """A pilot."""
         return Pilot(model, settings, heading=heading)
-
-    def warm_up(self, model: Model, settings: Settings, heading: Heading | None) -> None:
-        """Plan and brake once."""
-        warm_up(model, settings, heading)
 
     def requests(self, driver: Pilot) -> dict[str, Input]:
         """The goals."""
@@ -48,7 +44,7 @@ class PlannerNode(DriverNode[Pilot]):
         """Set the goals, or move them with their frame."""
         if odometry := driver.supervisor.fresh_odometry(now):
             try:
-                self._goals.update(driver, self.frames[0], odometry.position[2], now)
+                self._goals.update(driver, self.inputs.frames[0], odometry.position[2], now)
             except OcularError as error:
                 self.problems["goal"] = str(error)
 

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
+from ocular_ros.motion.history import history_width
 from ocular_ros.planning.braking import Brakes
 from ocular_ros.planning.commands import command_limits
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.planning.stopping import StoppingRule
 from ocular_ros.planning.supervisor import Supervisor
+from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.map import Grid
 
@@ -54,13 +55,9 @@ class Driver:
         self, model: Model, settings: Settings, heading: Heading | None, may_shrink: bool = False
     ) -> None:
         self.settings = settings = settings.bound_to(model.settings)
-        if not settings.terrain.has_camera:
-            raise OcularError(
-                "the planner and the guard see obstacles only through the camera, and this model "
-                "was calibrated without one (terrain.source is none)"
-            )
         model, planner = model.at(settings.alpha, settings.confidence), settings.planner
         self.rollouts = CalibratedRollouts(model, planner.compounded_steps, may_shrink, heading)
+        self.rollouts.ground.follows_map = True
         self.limits = command_limits(model, settings)
         self.rule = StoppingRule(self.rollouts, settings)
         self.supervisor = Supervisor(Brakes(model, self.limits, settings, heading), planner)
@@ -82,4 +79,15 @@ class Driver:
 
     def tick(self, now: float) -> Decision:
         """Drive if the supervisor allows it, and else stop. `now` is on its clock (s)."""
+        raise NotImplementedError
+
+    def warm_up(self) -> None:
+        """Drive and brake once, so that nothing compiles while a robot waits. Then discard it."""
+        model, brakes = self.rollouts.model, self.supervisor.brakes
+        moving = Odometry.planar(0, (0.8, 0.8, 0.0), (1.0, 0.0, 0.0))
+        grid = Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
+        self._rehearse(moving, grid, np.zeros(history_width(model.dynamics)))
+        brakes.advance(moving, None, brakes.command(moving), model.dynamics.dt)
+
+    def _rehearse(self, odometry: Odometry, grid: Grid, history: Floats) -> None:
         raise NotImplementedError

@@ -45,6 +45,8 @@ class GroundCache:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.follows_map = model.settings.terrain.has_camera
+        """Whether `grid` is kept up. A model with no camera needs it only to avoid obstacles."""
         self._blocked = obstacle_codes(model.settings.classes)
         self._reads_ground = model.settings.terrain.has_camera
         self._given = self.grid = Grid(np.zeros((0, 0), np.uint8), (0.0, 0.0), 1.0)
@@ -64,7 +66,7 @@ class GroundCache:
     def update(self, grid: Grid, pose: Floats) -> None:
         """Follow `grid`, and encode the ground exactly at the `pose` (1 x 3) of the start."""
         self._updates = self._updates % 2**20 + 1  # It is stored in float32.
-        if self._reads_ground and (
+        if self.follows_map and (
             grid[1:] != self._given[1:] or not np.array_equal(grid.codes, self._given.codes)
         ):
             self._follow(grid)

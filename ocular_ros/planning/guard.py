@@ -8,7 +8,6 @@ from ocular_ros.arrays import Floats
 from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
 from ocular_ros.model.tracking import Widening
-from ocular_ros.motion.history import history_width
 from ocular_ros.planning.driver import Decision, Driver, Plan
 from ocular_ros.planning.objections import REASONS
 from ocular_ros.readings import LARGEST_VALUE, Odometry
@@ -88,12 +87,5 @@ class Guard(Driver):
         state = "limiting" if is_safe else "braking"
         return Decision(rollouts.to_body(action), state, REASONS[objection], plan)
 
-
-def warm_up(model: Model, settings: Settings, heading: Heading | None = None) -> None:
-    """Judge and brake once, so that nothing compiles while a robot waits."""
-    guard = Guard(model, settings, heading)
-    moving = Odometry.planar(0, (0.8, 0.8, 0.0), (1.0, 0.0, 0.0))
-    grid = Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
-    guard.judge(guard.limits[1], moving, grid, history=np.zeros(history_width(model.dynamics)))
-    brakes = guard.supervisor.brakes
-    brakes.advance(moving, None, brakes.command(moving), model.dynamics.dt)
+    def _rehearse(self, odometry: Odometry, grid: Grid, history: Floats) -> None:
+        self.judge(self.limits[1], odometry, grid, history=history)

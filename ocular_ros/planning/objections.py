@@ -10,9 +10,6 @@ from ocular_ros.compiled import compiled
 from ocular_ros.planning.blind import FACING
 from ocular_ros.planning.fields import Field, value_at, values_at
 
-TUBE_FACTOR = math.sqrt(2)
-"""A robot may ride the limit at every obstacle, and one miss in ten would be far too many. Gaussian
-errors leave a tube that is so much wider with a chance of alpha squared."""
 SAFE, OBSTACLE, UNSEEN, UNCALIBRATED, NO_STOP, PAST_GOAL = range(6)
 REASONS = (
     "",
@@ -44,6 +41,8 @@ class Limits(NamedTuple):
     rest_speed: float
     camera_yaw: float
     goal_tolerance: float
+    tube_factor: float
+    """So many times the tube is kept clear of obstacles."""
 
 
 @compiled
@@ -95,7 +94,7 @@ def objections_to(
         stays, ahead = abs(travel) <= WOBBLE / 3, travel / (abs(travel) + 1e-12)
         nose = complex(x[-1], y[-1]) + ahead * limits.radius
         view_ahead = value_at(seen, nose.real, nose.imag)
-        is_clear = np.all(room >= kept_clear + TUBE_FACTOR * tube)
+        is_clear = np.all(room >= kept_clear + limits.tube_factor * tube)
         # The tube of a robot at an obstacle overlaps it, whichever way it goes.
         wobbles = creeps and room.min() >= room_now - WOBBLE
         no_nearer, leaves_it = wobbles and room.min() >= least_room, wobbles and not stays

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
 from ocular_ros.model.stepping import Heading
 from ocular_ros.model.tracking import Widening
-from ocular_ros.motion.history import history_width
 from ocular_ros.planning.costs import OFF_THE_LINE, Cost, Scene, default_costs
 from ocular_ros.planning.driver import Decision, Driver
 from ocular_ros.planning.fields import Field, distance_to_go, value_at, values_at
@@ -29,10 +29,27 @@ _STALL_SECONDS = 4.0
 _PROGRESS_METRES = 0.15
 _GO_ROUND_METRES, _GO_ROUND_SECONDS, _MOST_GO_ROUNDS = 4.5, 2.0, 2
 """A car cannot reach a goal that lies beside it. After so long, it drives off and comes again."""
-_PROGRESS = (
-    *("goals", "_detour", "_go_rounds", "_state_at_rest", "_line_from"),
-    *("_ticks", "_best_tick", "_best_distance"),
-)
+
+
+@dataclass
+class _Leg:
+    """The way to the present goal."""
+
+    to_goals: list[Field] = field(default_factory=list)
+    line_from: Point = _NOWHERE
+    ticks: int = 0
+    best_tick: int = 0
+    best_distance: float = math.inf
+
+
+@dataclass
+class _Journey:
+    """How far the robot has come with its goals."""
+
+    goals: list[Point] = field(default_factory=list)
+    detour: list[Point] = field(default_factory=list)
+    go_rounds: int = 0
+    state_at_rest: str = "idle"
 
 
 class Pilot(Driver):
@@ -51,18 +68,18 @@ class Pilot(Driver):
         self._settings = self.settings.planner
         costs = default_costs(self.settings) if costs is None else costs
         self.mppi = Mppi(self.rollouts, self.limits, self._settings, costs, seed)
-        self._state_at_rest, self._line_from = "idle", _NOWHERE
-        self.goals: list[Point] = []
-        self._detour: list[Point] = []
-        self._go_rounds = 0
-        self._begin_leg()
+        self._journey, self._leg = _Journey(), _Leg()
+
+    @property
+    def goals(self) -> list[Point]:
+        """Those that remain, in `odom`."""
+        return self._journey.goals
 
     def take_over_from(self, other: Driver) -> None:
         """Go on with the goals and the plan of `other` too."""
         if isinstance(other, Pilot):
             # Not `set_goals`: a model may be swapped often, and no swap is a fresh start.
-            for name in _PROGRESS:
-                setattr(self, name, getattr(other, name))
+            self._journey, self._leg = other._journey, replace(other._leg, to_goals=[])
             self.mppi.take_over_from(other.mppi)
         super().take_over_from(other)
 
@@ -70,20 +87,18 @@ class Pilot(Driver):
         """Put the remaining goals elsewhere, as when their frame has moved against `odom`."""
         if len(goals) != len(self.goals) or not np.isfinite(goals).all():
             raise OcularError(f"the {len(self.goals)} goals that remain need finite positions")
-        self.goals = list(goals)
+        self._journey.goals = list(goals)
 
     def set_goals(self, goals: Sequence[Point]) -> None:
         """Replace the goals (x, y in `odom`). The robot passes each and stops at the last."""
         if not np.isfinite(goals).all():
             raise OcularError("a goal's position is not finite")
         # A dense path is thinned: only two goals are looked at, and they must be worth a horizon.
-        self.goals = []
+        self._journey, self._leg = _Journey(), _Leg()
         for number, goal in enumerate(goals, 1):
             spacing = math.dist(goal, self.goals[-1]) if self.goals else math.inf
             if spacing >= self._settings.subgoal_tolerance or number == len(goals):
                 self.goals.append(goal)
-        self._state_at_rest, self._detour, self._go_rounds = "idle", [], 0
-        self._begin_leg()
         if self.goals:
             self.supervisor.retry()
 
@@ -112,7 +127,7 @@ class Pilot(Driver):
         rollouts.update(grid, odometry, widening, history)
         self._pass_goals(odometry)
         if not self.goals:
-            return Decision(brakes.command(odometry), self._state_at_rest)
+            return Decision(brakes.command(odometry), self._journey.state_at_rest)
         scene = self.scene()
         plan = self.mppi.step(scene)
         if not plan.feasible or not np.isfinite(plan.actions[0]).all():
@@ -134,13 +149,16 @@ class Pilot(Driver):
 
     def _pass_goals(self, odometry: Odometry) -> None:
         settings, here = self._settings, odometry.position[:2]
-        if self._detour and math.dist(here, self._detour[0]) <= settings.subgoal_tolerance:
-            self._detour = []
-            self._begin_leg()
+        if (
+            self._journey.detour
+            and math.dist(here, self._journey.detour[0]) <= settings.subgoal_tolerance
+        ):
+            self._journey.detour = []
+            self._leg = _Leg()
         while len(self.goals) > 1 and math.dist(here, self.goals[0]) <= settings.subgoal_tolerance:
             del self.goals[0]
-            self._detour, self._go_rounds = [], 0
-            self._begin_leg()
+            self._journey.detour, self._journey.go_rounds = [], 0
+            self._leg = _Leg()
         at_rest = math.hypot(*odometry.twist[:2]) <= settings.rest_speed
         if (
             len(self.goals) == 1
@@ -148,74 +166,66 @@ class Pilot(Driver):
             and math.dist(here, self.goals[0]) <= settings.goal_tolerance
         ):
             self.goals.clear()
-            self._state_at_rest = "arrived"
+            self._journey.state_at_rest = "arrived"
             self.mppi.reset()
-
-    def _begin_leg(self) -> None:
-        self._to_goals: list[Field] = []
-        self._line_from = _NOWHERE
-        self._ticks = self._best_tick = 0
-        self._best_distance = math.inf
 
     def scene(self) -> Scene:
         """The distance fields of the present leg."""
         clearance, grid = self.rule.fields()[0], self.rollouts.ground.grid
-        goals = (self._detour + self.goals)[:2]
+        goals = (self._journey.detour + self.goals)[:2]
         radius = self._settings.robot_radius + self._settings.margin
-        if not self._to_goals:
-            self._to_goals = [distance_to_go(clearance, goal, radius) for goal in goals]
-        elif (turn := self._ticks % _ROUTE_TICKS) < len(goals):  # The way changes slowly.
-            self._to_goals[turn] = distance_to_go(clearance, goals[turn], radius)
-        self._ticks += 1
+        if not self._leg.to_goals:
+            self._leg.to_goals = [distance_to_go(clearance, goal, radius) for goal in goals]
+        elif (turn := self._leg.ticks % _ROUTE_TICKS) < len(goals):  # The way changes slowly.
+            self._leg.to_goals[turn] = distance_to_go(clearance, goals[turn], radius)
+        self._leg.ticks += 1
         goal = float(goals[0][0]), float(goals[0][1])
         self._hold_line(complex(*goal), clearance, radius)
-        to_goal, to_next_goal = self._to_goals[0], self._to_goals[-1]
-        return Scene(clearance, to_goal, to_next_goal, goal, len(goals) == 1, self._line_from, grid)
+        to_goal, to_next_goal = self._leg.to_goals[0], self._leg.to_goals[-1]
+        return Scene(
+            clearance, to_goal, to_next_goal, goal, len(goals) == 1, self._leg.line_from, grid
+        )
 
     def _hold_line(self, goal: complex, clearance: Field, kept_clear: float) -> None:
         """Keep the line to the goal while it is open and the robot is near it."""
-        here, anchor = complex(*self.rollouts.start[:2, 0]), complex(*self._line_from)
+        here, anchor = complex(*self.rollouts.start[:2, 0]), complex(*self._leg.line_from)
         ahead = np.linspace(here, goal, 4 * len(clearance.values))
         room = values_at(clearance, ahead.real.copy(), ahead.imag.copy())
         wanted = min(kept_clear + _ROOM_BESIDE_A_LINE, room[0] - 0.05, room[-1] - 0.05)
         off = ((here - anchor) * (goal - anchor).conjugate()).imag
         if room.min() < max(wanted, kept_clear):
-            self._line_from = _NOWHERE
+            self._leg.line_from = _NOWHERE
         elif not abs(off) < OFF_THE_LINE * abs(goal - anchor):
-            self._line_from = here.real, here.imag
+            self._leg.line_from = here.real, here.imag
 
     def _go_round(self, scene: Scene, odometry: Odometry) -> None:
         """If nothing but the heading is in the way of a near goal, head for open ground."""
         x, y, yaw = odometry.planar_pose
         is_near = math.dist((x, y), scene.goal) < _GO_ROUND_METRES / 2
         steers = not self.rollouts.model.dynamics.headingless
-        if self._detour:
-            self._detour = []
+        if self._journey.detour:
+            self._journey.detour = []
         elif steers and is_near and math.isfinite(scene.line_from[0]):
-            if self._go_rounds == _MOST_GO_ROUNDS:
+            if self._journey.go_rounds == _MOST_GO_ROUNDS:
                 return
             turns = np.linspace(-math.pi, math.pi, 17)
             spots = complex(x, y) + _GO_ROUND_METRES * np.exp(1j * (yaw + turns))
             room = values_at(scene.clearance, spots.real.copy(), spots.imag.copy())
             best = spots[np.argmax(room.clip(max=_GO_ROUND_METRES) - np.abs(turns))]
-            self._detour, self._go_rounds = [(best.real, best.imag)], self._go_rounds + 1
+            self._journey.detour, self._journey.go_rounds = (
+                [(best.real, best.imag)],
+                self._journey.go_rounds + 1,
+            )
         else:
             return
-        self._begin_leg()
+        self._leg = _Leg()
 
     def _seconds_without_progress(self, distance: float) -> float:
         # A longer way is progress too: it means that a new obstacle has come into view.
-        if not -_PROGRESS_METRES < distance - self._best_distance < 10 * _PROGRESS_METRES:
-            self._best_distance, self._best_tick = distance, self._ticks
-        return (self._ticks - self._best_tick) * self.rollouts.model.dynamics.dt
+        if not -_PROGRESS_METRES < distance - self._leg.best_distance < 10 * _PROGRESS_METRES:
+            self._leg.best_distance, self._leg.best_tick = distance, self._leg.ticks
+        return (self._leg.ticks - self._leg.best_tick) * self.rollouts.model.dynamics.dt
 
-
-def warm_up(model: Model, settings: Settings, heading: Heading | None = None) -> None:
-    """Plan and brake once, so that nothing compiles while a robot waits."""
-    pilot = Pilot(model, settings, heading=heading)
-    moving = Odometry.planar(0, (0.8, 0.8, 0.0), (1.0, 0.0, 0.0))
-    grid = Grid(np.ones((32, 32), np.uint8), (0.0, 0.0), model.settings.map.resolution)
-    pilot.set_goals([(1.5, 0.8)])
-    pilot.drive(moving, grid, history=np.zeros(history_width(model.dynamics)))
-    brakes = pilot.supervisor.brakes
-    brakes.advance(moving, None, brakes.command(moving), model.dynamics.dt)
+    def _rehearse(self, odometry: Odometry, grid: Grid, history: Floats) -> None:
+        self.set_goals([(1.5, 0.8)])
+        self.drive(odometry, grid, history=history)

@@ -21,12 +21,17 @@ from ocular_ros.planning.objections import (
     objections_to,
 )
 from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
-from ocular_ros.planning.surroundings import Surroundings
+from ocular_ros.planning.surroundings import PLAIN_GROUND, Surroundings
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.classes import class_flags, obstacle_codes
 
 HELD_STEPS = 2
 """A command is judged again after a step, or a little later when its successor is overdue."""
+_TUBE_FACTOR = math.sqrt(2)
+"""A robot may ride the limit at every obstacle, and one miss in ten would be far too many. Gaussian
+errors leave a tube that is so much wider with a chance of alpha squared."""
+_BLIND_TUBE_FACTOR = 3.0
+"""With no camera one tube serves all ground, and nearly all its misses are on the worst."""
 
 
 class Choice(NamedTuple):
@@ -52,6 +57,8 @@ class StoppingRule:
         # that is learning must creep onto it, and then trusts depth to find the walls.
         drivable = model.open_ground | class_flags(classes, classes.passable)
         drivable |= model.is_learning
+        has_camera = settings.terrain.has_camera
+        drivable[PLAIN_GROUND] |= not has_camera
         self._surroundings = Surroundings(obstacle_codes(classes) | ~drivable)
         self._limits = Limits(
             planner.robot_radius,
@@ -60,6 +67,7 @@ class StoppingRule:
             planner.rest_speed,
             settings.camera.rpy[2] if settings.camera.rpy else 0.0,
             planner.goal_tolerance,
+            _TUBE_FACTOR if has_camera else _BLIND_TUBE_FACTOR,
         )
         self._halted_at = (math.nan, math.nan)
 

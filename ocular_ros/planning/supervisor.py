@@ -54,8 +54,8 @@ class Supervisor:
         dynamics = brakes.dynamics
         self.objections: dict[str, str] = {}
         """Reasons to stop that only the caller can know, under names of its own."""
-        self.topics = {"odom": "odom", "gaussians": "gaussians", "terrain": "terrain"}
-        """What to call each input in a reason."""
+        self.silences = {name: f"{name} is silent" for name in ("odom", "gaussians", "terrain")}
+        """The reason to give when each input is."""
         self.engaged = False
         """Whether the robot may be moving by a command that went through here."""
         self._faults, self._history = Faults(), OdometryHistory(dynamics.step)
@@ -68,7 +68,7 @@ class Supervisor:
         self._odometry: Odometry | None = None
         self._calibrator: CalibratorState | None = None
         self._grid: Grid | None = None
-        self._advanced_at = dict.fromkeys(self.topics, -math.inf)
+        self._advanced_at = dict.fromkeys(self.silences, -math.inf)
         self._ticked_at, self._ticked_stamp, self._time = -math.inf, -math.inf, 0.0
         self._state: Odometry | None = None
         self._excused = Fault.NONE
@@ -151,11 +151,11 @@ class Supervisor:
             if odometry and not self._is_silent("gaussians", now):
                 return f"the calibrator reports {unexcused.words}"
         if odometry is None or self._state is None:
-            return f"{self.topics['odom']} is silent, not finite or its stamp stands still"
+            return self.silences["odom"]
         if self._calibrator is None or self._is_silent("gaussians", now):
-            return f"the calibrator is silent on {self.topics['gaussians']}"
+            return self.silences["gaussians"]
         if self._grid is None or self._is_silent("terrain", now):
-            return f"the calibrator is silent on {self.topics['terrain']}"
+            return self.silences["terrain"]
         if self._calibrator.status == Status.STALE_IMAGES and Fault.FROZEN_CAMERA not in excused:
             return "the calibrator's images are stale"
         return Inputs(self._state, self._grid, self.widening, self._motion.row())

@@ -11,6 +11,8 @@ from ocular_ros.planning.fields import Field, clearance_field
 from ocular_ros.terrain.classes import UNKNOWN
 from ocular_ros.terrain.map import Grid, roll
 
+PLAIN_GROUND = 1
+"""The code of all drivable ground, for a model with no camera."""
 _DEEPEST_OBSTACLE = 2.0
 """Metres. A camera sees only the face of a thing, which is taken to be as deep as it is wide, up to
 this."""

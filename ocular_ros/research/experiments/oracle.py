@@ -19,7 +19,7 @@ from ocular_ros.research.sim.world import ASPHALT, ICE, World
 _QUANTILES = 2000
 _TUBE_STEPS = 30
 _RANGE = 3.0
-"""Of each speed and acceleration, as calibrated models have it: the fallback must enclose it all."""
+"""Of each speed and acceleration. The fallback must enclose all of it, so it cannot be endless."""
 
 
 @dataclass(frozen=True, eq=False)
