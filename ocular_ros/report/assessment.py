@@ -19,7 +19,10 @@ from ocular_ros.report.gaps import fastest_stops, gaps_in
 from ocular_ros.report.terrains import rows_by_terrain, terrain_names
 from ocular_ros.saving import FileKind
 
-_ADVICE = "Find what was different there; then leave that bag out, or record more like it."
+_ADVICE = (
+    "That driving differs in a way that the model cannot see. If the robot will meet it again, "
+    "record more like it; leave it out only if the recording is faulty."
+)
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,10 @@ def stop_table(found: Assessment) -> Section:
     for name, each in found.stops.items():
         reach = STOP_REACH * found.fastest_stops.get(name, math.inf)
         rows.append([name, *(_metres(far, speed > reach) for speed, far in each.items())])
+    is_blind = not found.evaluation.model.settings.terrain.has_camera
+    where = " on the usual ground; slippery ground may need far more" * is_blind
     return Section(
-        f"Stopping distance (?: no stop that fast was driven; {_NONE}: outside the calibration)",
+        f"Stopping distance{where} (?: no stop that fast was driven; {_NONE}: outside the calibration)",
         "From the command to brake until rest, on level ground: the predicted path and the tube.",
         table=[header, *rows] if rows else (),
     )
