@@ -52,7 +52,7 @@ def stop_table(found: Assessment) -> Section:
     is_blind = not found.evaluation.model.settings.terrain.has_camera
     where = " on the usual ground; slippery ground may need far more" * is_blind
     return Section(
-        f"Stopping distance{where} (?: no stop that fast was driven; {_NONE}: outside the calibration)",
+        f"Stopping distance{where} (?: no stop that fast was driven; {_NONE}: not calibrated)",
         "From the command to brake until rest, on level ground: the predicted path and the tube.",
         table=[header, *rows] if rows else (),
     )
