@@ -1,0 +1,90 @@
+"""How hard the ground has ever slowed the robot. A prediction that asks more of it is novel.
+
+With few hard stops on ice, a network brakes there as it has learned to on asphalt. Each input is
+then familiar, and only the answer shows that it is extrapolating.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocular_ros.arrays import Floats, Ints
+from ocular_ros.compiled import compiled
+from ocular_ros.model.regions import TERRAINS, Regions
+from ocular_ros.model.transitions import Transitions
+from ocular_ros.motion.history import SLOPE
+from ocular_ros.motion.presets import Dynamics
+
+_GRAVITY = 9.81
+_STRAY_SHARE, _FEWEST_STRAYS = 0.004, 2
+"""So many of a terrain's rows may be bumps, or have a wheel on other ground."""
+_REACH, _SMALLEST_STEP = 1.15, 0.02
+"""The limit is so many times the hardest that was seen, and so many m/s more, so it can grow."""
+
+
+class Grip(NamedTuple):
+    """What compiled code needs to check a step's loss of forward speed."""
+
+    limits: Floats
+    """For each terrain code, the most (m/s) in a step; empty to check nothing."""
+    speed_row: int
+    """Where vx is in the state."""
+    dt: float
+
+    @classmethod
+    def of(cls, limits: Floats, dynamics: Dynamics) -> "Grip":
+        """With the `grip_limits` of a model."""
+        return cls(limits, int(np.argmax(dynamics.planar_index == 3)), dynamics.dt)
+
+
+ANY_GRIP = np.zeros(0)
+
+
+def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
+    """`Grip.limits`, from rows and the code of the `terrain` that each was on.
+
+    A commanded acceleration is limited by its own range, so it gets ANY_GRIP.
+    """
+    if dynamics.command == "accel" or 3 not in dynamics.planar_index:
+        return ANY_GRIP
+    _, row, dt = Grip.of(ANY_GRIP, dynamics)
+    columns = data.twist[:, 0], data.outcome[:, row], data.history[:, SLOPE]
+    lost, hardest = _speed_lost(*map(np.ascontiguousarray, columns), dt), np.zeros(TERRAINS)
+    for code in np.unique(terrain):
+        ranked = np.sort(lost[terrain == code])[::-1]
+        strays = max(round(_STRAY_SHARE * len(ranked)), _FEWEST_STRAYS)
+        hardest[code] = max(ranked[: strays + 1][-1], 0)
+    return _REACH * hardest + _SMALLEST_STEP
+
+
+@compiled
+def note_grip(
+    grip: Grip,
+    regions: Regions,
+    leaves: Ints,
+    regressors: Floats,
+    history: Floats,
+    correction: Floats,
+    departure: Floats,
+    novelty: Floats,
+) -> None:
+    """Raise the `novelty` of N steps to the square of the share of the grip that each asks for."""
+    limits, row, dt = grip
+    if not len(limits):
+        return
+    gain, after = regions.gain, np.zeros(len(leaves))
+    for n in range(len(leaves)):
+        after[n] = correction[row, n] if len(correction) else 0.0
+        after[n] += departure[n, row] if len(departure) else 0.0
+        for column in range(len(regressors)):
+            after[n] += gain[leaves[n], row, column] * regressors[column, n]
+    lost = _speed_lost(regressors[0], after, history[SLOPE], dt)
+    for n in range(len(leaves)):
+        novelty[n] = max(novelty[n], (max(lost[n], 0.0) / limits[regions.terrain[leaves[n]]]) ** 2)
+
+
+@compiled
+def _speed_lost(before: Floats, after: Floats, slope: Floats, dt: float) -> Floats:
+    """To the ground, and not to the climb."""
+    lost: Floats = np.sign(before) * (before - after - _GRAVITY * dt * slope)
+    return lost
