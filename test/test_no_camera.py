@@ -94,6 +94,7 @@ def test_the_guard_finds_a_wall_by_depth_alone_and_moves_nothing_without_it(fold
         speeds.append(decision.command[0])
     assert max(speeds[:10]) == 0 < 0.6 < max(speeds)
     assert 0 < min(rooms) < 0.8
+    assert decision.reason == "it could not stop clear of an obstacle", depth.problem
 
 
 def test_a_node_needs_only_odometry_and_commands(folder):

@@ -248,6 +248,20 @@ def test_a_wrong_mount_is_still_found_on_rolling_ground():
     assert "mount" in feed.stream.faults.active
 
 
+@pytest.mark.parametrize("first", [0, 38])
+def test_a_wall_that_passes_for_ground_and_fills_the_view_is_no_wrong_mount(first):
+    rig = Rig()
+    for step in range(first, 80):
+        x = min(step, 38) / 10
+
+        def wall(rays, depth, _, gap=4.2 - x):
+            np.minimum(depth, gap / rays[:, 0], out=depth, casting="unsafe")
+
+        rig.stream.add_odometry(Odometry.planar(step * yard.STEP, (x, 0, 0), (step < 38, 0, 0)))
+        rig.look(64, 48, wall)
+        assert not rig.stream.faults.active
+
+
 @pytest.mark.parametrize("topic", ["depth", "semantic_segmentation"])
 @pytest.mark.parametrize(("since", "words"), [(0, "is always zero"), (30, "stands still")])
 def test_an_image_stamp_that_does_not_advance_is_named_and_paints_nothing(topic, since, words):

@@ -15,6 +15,7 @@ _MASK_NAME = re.compile("seg|semantic|mask|label")
 _BESIDE_A_MASK = re.compile("confidence|score|prob|uncertain|entropy|instance|overlay|debug")
 _MESSAGES, _EVERY = 21, 10
 _FLAT_SHARE = 0.8
+_ORGANISED = "organised cloud"
 
 
 class ImageTopic(NamedTuple):
@@ -22,7 +23,7 @@ class ImageTopic(NamedTuple):
 
     name: str
     encoding: str
-    """Of a compressed image, the first part of its format; empty for a cloud."""
+    """Of a compressed image, the first part of its format; empty if it is no image."""
     frame: str
     is_flat: bool
     """Whether most pixels equal their neighbours, as in a mask and in no photograph."""
@@ -30,27 +31,33 @@ class ImageTopic(NamedTuple):
     @classmethod
     def read(cls, bag: Bag, name: str) -> "ImageTopic":
         """What cannot be decoded is known by its name alone, and the stream reports it."""
-        messages = islice(bag.messages([name], cdr.INPUT_TYPES["depth"]), 0, _MESSAGES, _EVERY)
+        kind = next(each for each in cdr.INPUT_TYPES["depth"] if each in bag.topics[name].typenames)
+        messages = islice(bag.messages([name], [kind]), 0, _MESSAGES, _EVERY)
         try:
             images = [cdr.decode(each.raw, each.typename) for each in messages]
         except OcularError:
             return cls(name, "", "", False)
         first = images[0]
-        encoding = getattr(first, "encoding", None) or getattr(first, "format", "").split(";")[0]
+        if first.__msgtype__ == cdr.POINT_CLOUD:
+            return cls(name, _ORGANISED * (first.height > 1), first.header.frame_id, False)
+        encoding = first.encoding if first.__msgtype__ == cdr.IMAGE else first.format.split(";")[0]
         return cls(name, encoding, first.header.frame_id, all(map(_is_flat, images)))
 
     @property
     def depth_rank(self) -> int:
         """0 if it is no depth; of several, the highest is the likeliest."""
-        if not self.encoding:
-            return int("depth" in self.name.lower())
-        return (self.encoding in DEPTH_TYPES) * (2 + ("depth" in self.name.lower()))
+        name = self.name.lower()
+        if self.encoding in ("", _ORGANISED):
+            return bool(self.encoding) + ("depth" in name)
+        if self.encoding not in DEPTH_TYPES or (_MASK_NAME.search(name) and "depth" not in name):
+            return 0
+        return 3 + ("depth" in name)
 
     @property
     def mask_rank(self) -> int:
         """Likewise for a semantic mask. Colour counts only by its name: most is a photograph."""
         name, holds_ids = self.name.lower(), self.encoding in ID_TYPES
-        if not self.encoding or _BESIDE_A_MASK.search(name):
+        if self.encoding in ("", _ORGANISED) or _BESIDE_A_MASK.search(name):
             return 0
         if _MASK_NAME.search(name):
             return 2 + self.is_flat * (1 + holds_ids)
@@ -67,8 +74,6 @@ class ImageTopic(NamedTuple):
 
 
 def _is_flat(image: Any) -> bool:
-    if image.__msgtype__ == cdr.POINT_CLOUD:
-        return False
     try:
         pixels = mask_from(image).pixels
     except OcularError:

@@ -20,6 +20,10 @@ from ocular_ros.terrain.obstacles import STEEPEST_GROUND
 
 _MOST_TILT, _LEVEL, _SAME_TILT = (math.tan(math.radians(each)) for each in (6, 1, 0.8))
 _HIGHEST_GROUND, _DEEPEST_GROUND = 0.4, -5.0
+_UPRIGHT = math.tan(math.radians(82))
+_THIN, _ROUGH = 0.005, 0.05
+"""A plane's variance across it, over that along its narrower way."""
+_FEWEST_POINTS = 20
 _HEIGHT_STEP = 0.1
 NEXT_PLACE, _FAR_APART = 0.3, 1.0
 """Metres between the places of sightings: of the last few, and of those kept for longer."""
@@ -45,7 +49,7 @@ class GroundWatch:
         self._faults, self._depth_is_range = faults, depth_is_range
         self._few: deque[_Sighting] = deque(maxlen=_FEW)
         self._many: deque[_Sighting] = deque(maxlen=_MANY)
-        self._looks, self._is_straight = 0, False
+        self._looks, self._is_straight, self._is_proven = 0, False, False
         self.base_height = 0.0
         """Of the base frame above the ground (m), in steps of no less than 0.1 m."""
 
@@ -56,12 +60,18 @@ class GroundWatch:
 
     def look(self, points: Floats, sampler: PixelSampler, pose: Odometry) -> None:
         """Take `points` (N x 3) of the nearest ground: from the camera, in the base's axes."""
-        if self._is_bent(points, sampler) or not (plane := _plane_through(points)):
+        if self._is_bent(points, sampler):
+            return
+        points = _floor_among(points)
+        if not (plane := _plane_through(points)):
             return
         slope, centre = plane[0], plane[1] + sampler.origin
         # The ground is level with the robot where it stands, and bends from there to that slope.
         rise = (slope.conjugate() * complex(*centre[:2])).real / 2
+        if self._is_thing(slope, rise, float(centre[2]), sampler):
+            return
         seen = _Sighting(slope, float(centre[2] - rise - sampler.base_height), pose)
+        self._is_proven |= not seen.is_off and abs(slope) < _MOST_TILT / 2
         for kept, spacing in ((self._few, NEXT_PLACE), (self._many, _FAR_APART)):
             if not kept or math.dist(kept[-1].pose.position, pose.position) >= spacing:
                 kept.append(seen)
@@ -73,6 +83,18 @@ class GroundWatch:
             height = max(-median(heights), 0.0)
             if abs(height - self.base_height) > _HEIGHT_STEP:
                 self.base_height = height if height > _HEIGHT_STEP else 0.0
+
+    def _is_thing(self, slope: complex, rise: float, height: float, sampler: PixelSampler) -> bool:
+        """Whether a plane is the face or the top of something that fills the view.
+
+        Once the mount has shown flat ground, nothing that stands up ahead speaks against it: the
+        map takes that for an obstacle, which is safe even if the camera has been knocked.
+        """
+        if self._is_proven:
+            return (
+                abs(slope) > STEEPEST_GROUND and (rise > 0 or abs(slope) > 1)
+            ) or height > _HIGHEST_GROUND
+        return abs(slope) > _UPRIGHT and 0 < height < sampler.ceiling
 
     def _wrong_mount(self, seen: _Sighting) -> str | None:
         many = self._many
@@ -145,11 +167,20 @@ def _wrong_pixels(points: Floats, slope: complex, sampler: PixelSampler) -> str 
     return None
 
 
-def _plane_through(points: Floats) -> tuple[complex, Floats] | None:
+def _floor_among(points: Floats) -> Floats:
+    """All of them, or the lowest if only those lie in a plane: walls may pass for ground."""
+    lowest = points[np.argsort(points[:, 2])]
+    for count in (len(points), len(points) // 2, len(points) // 4):
+        if count >= _FEWEST_POINTS and _plane_through(lowest[:count], _THIN):
+            return np.asarray(lowest[:count])
+    return points
+
+
+def _plane_through(points: Floats, thickness: float = _ROUGH) -> tuple[complex, Floats] | None:
     """The slope and the centre of points that lie in one plane."""
     centre = points.mean(axis=0)
     spread, axes = np.linalg.eigh((points - centre).T @ (points - centre))
-    if spread[0] > 0.05 * spread[1]:
+    if spread[0] > thickness * spread[1]:
         return None
     ahead, left, up = axes[:, 0].tolist()
     return -complex(ahead, left) / math.copysign(max(abs(up), 1e-6), up), centre
