@@ -4,6 +4,7 @@ With few hard stops on ice, a network brakes there as it has learned to on aspha
 then familiar, and only the answer shows that it is extrapolating.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.model.regions import TERRAINS, Regions
 from ocular_ros.model.transitions import Transitions
-from ocular_ros.motion.history import SLOPE
+from ocular_ros.motion.history import COMMANDS, SLOPE
 from ocular_ros.motion.presets import Dynamics
 
 _GRAVITY = 9.81
@@ -20,6 +21,9 @@ _STRAY_SHARE, _FEWEST_STRAYS = 0.004, 2
 """So many of a terrain's rows may be bumps, or have a wheel on other ground."""
 _REACH, _SMALLEST_STEP = 1.15, 0.02
 """The limit is so many times the hardest that was seen, and so many m/s more, so it can grow."""
+_IN_FLIGHT, _MUCH_LESS = 0.3, 0.5
+"""Seconds, and m/s."""
+_FEWEST_BRAKING_SECONDS, _WEAKER_SHARE = 1.0, 0.05
 
 
 class Grip(NamedTuple):
@@ -55,6 +59,28 @@ def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
         strays = max(round(_STRAY_SHARE * len(ranked)), _FEWEST_STRAYS)
         hardest[code] = max(ranked[: strays + 1][-1], 0)
     return _REACH * hardest + _SMALLEST_STEP
+
+
+def weakest_braking(data: Transitions, dynamics: Dynamics) -> float:
+    """The deceleration (m/s^2) of nearly the worst hard braking in `data`; 0 if it has too little.
+
+    Braking is hard if a command and those still in flight before it all ask for much less speed.
+    """
+    width, rows = len(dynamics.action), np.flatnonzero(np.isin(dynamics.planar_index, (3, 4)))
+    velocity = data.twist[:, dynamics.planar_index[rows] - 3]
+    speed = np.linalg.norm(velocity, axis=1)
+    heading = data.twist[:, :2] / (np.hypot(*data.twist[:, :2].T)[:, None] + 1e-9)
+    axes = np.array([np.isin(dynamics.action, n) for n in (("linear.x", "speed"), ("linear.y",))])
+    commands = np.c_[data.action, data.history[:, COMMANDS:]].reshape(len(data), -1, width)
+    asked = np.einsum("nsm,am,na->ns", commands, axes, heading)
+    most = asked[:, : 1 + math.ceil(_IN_FLIGHT / dynamics.dt)].max(axis=1)
+    hard = -np.abs(asked).max(initial=0) / 2 if dynamics.command == "accel" else speed - _MUCH_LESS
+    lost = (speed - np.linalg.norm(data.outcome[:, rows], axis=1))[
+        (most < hard) & (speed > _MUCH_LESS)
+    ]
+    if len(lost) * dynamics.dt < _FEWEST_BRAKING_SECONDS:
+        return 0.0
+    return max(float(np.quantile(lost, _WEAKER_SHARE)) / dynamics.dt, 0.0)
 
 
 @compiled
