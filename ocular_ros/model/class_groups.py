@@ -47,6 +47,6 @@ def group_classes(footprints: ClassCodes, driving: Driving, least: int, seed: in
         scores = evidence.scores[rows]
         gain = np.sum(scores[:, each] - scores[np.arange(len(around)), around])
         flickers = leader[each] != each and np.mean(around == leader[each]) > _ONE_TERRAIN
-        if not (flickers or each in np.delete(leader, each) or is_worth_a_group(gain, len(around))):
+        if not (flickers or each in np.delete(leader, each) or is_worth_a_group(gain, sizes[each])):
             counts_as[codes[each]] = UNKNOWN
     return counts_as

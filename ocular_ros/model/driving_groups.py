@@ -91,9 +91,9 @@ class Evidence:
         return found
 
 
-def is_worth_a_group(gain: float, rows: int) -> bool:
+def is_worth_a_group(gain: Array, rows: Array) -> Bools:
     """Whether so many rows, explained better by `gain` nats, are another terrain."""
-    return bool(gain > _gain_needed(np.array(rows)))
+    return gain > _gain_needed(rows)
 
 
 def _gain_needed(rows: Array) -> Floats:

@@ -30,7 +30,9 @@ _LIGHT = np.array([0.25, 0.03, 0.03])
 _LIGHT_IN_CLUSTERS = 5.0
 _ROOM = 0.02
 """Added to each Gaussian, as a share of each feature's variance."""
-_USUAL_SHARE, _LIMIT = 0.75, 2.6
+_HUE, _HUE_WEIGHT = slice(NEARNESS - 2, NEARNESS), 10.0
+"""The two features of hue count again by themselves, or those of texture would drown them."""
+_USUAL_SHARE, _LIMIT = 0.75, 2.2
 """Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
 _WIDTH, _STEPS, _BATCH = 32, 400, 256
 _NOISE = 0.1
@@ -48,7 +50,9 @@ class _Familiar(nn.Module):
         member, whiteners, centres = cluster(_unlit(samples, light), count, seed)[1], [], []
         for own in (samples[member == number] for number in np.unique(member)):
             covariance = np.cov(own.T, bias=True) + np.diag(_ROOM + light**2)
-            whiteners.append(np.linalg.inv(np.linalg.cholesky(covariance)).T)
+            hue = np.zeros((len(light), 2))
+            hue[_HUE] = _HUE_WEIGHT**0.5 * _whitener(covariance[_HUE, _HUE])
+            whiteners.append(np.c_[_whitener(covariance), hue])
             centres.append(own.mean(axis=0) @ whiteners[-1])
         self.whiteners = nn.Buffer(_tensor(np.hstack(whiteners)))
         self.centres = nn.Buffer(_tensor(np.array(centres)))
@@ -132,6 +136,10 @@ def _columns(group: Ints, before: Ints) -> Ints:
     )
     by_size = np.outer(sizes / sizes.sum(), columns / len(columns))
     return np.asarray(linear_sum_assignment(by_size - overlap)[1])
+
+
+def _whitener(covariance: Floats) -> Floats:
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T
 
 
 def _unlit(samples: Floats, light: Floats) -> Floats:

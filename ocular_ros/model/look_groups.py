@@ -12,17 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.cluster.vq import vq
+from scipy.spatial.distance import cdist
 
 from ocular_ros.arrays import Bools, Floats, Ints
-from ocular_ros.model.driving_groups import FEWEST_ROWS, Driving, Evidence
+from ocular_ros.model.driving_groups import FEWEST_ROWS, Driving, Evidence, is_worth_a_group
 from ocular_ros.model.novelty import cluster
 
 _MOST_KINDS, _ROWS_A_KIND, _MOST_GROUPS = 24, 30, 8
 _FAMILY_WIDTH = 3.0
 """The mean distance between two families, as a multiple of that from a row to its kind."""
 _ROWS_TO_JOIN = 400
-_GAIN_TO_LEAVE = 15.0
-"""Nats."""
 _SOLID = 0.6
 """With less of its own family around it, a family is only the blur between two others."""
 
@@ -54,7 +53,8 @@ def group_looks(
     centres, kind = cluster(under, count, seed)
     used, kind = np.unique(kind, return_inverse=True)
     centres, sizes = centres[used], np.bincount(kind)
-    family = _families(centres, float(np.sqrt(((under - centres[kind]) ** 2).sum(axis=1).mean())))
+    spread = float(np.sqrt(((under - centres[kind]) ** 2).sum(axis=1).mean())) + 1e-6
+    family = _families(centres, spread)
     evidence, own = Evidence(driving, kind, seed), family[kind]
     leader = evidence.leaders(_MOST_GROUPS)
 
@@ -66,16 +66,15 @@ def group_looks(
     if joins.any():  # What would have passed for those had it never been driven on.
         joins |= np.bincount(own, unlike(joins[own])) < rows / 2
 
+    # One kind's evidence is noisy, so it goes with the kinds that look like it unless it is sure.
+    leaders, explained = np.unique(leader), evidence.explained
+    alike = np.exp(-cdist(centres, centres) / spread) * (family[:, None] == family)
+    shared, kinds = leaders[(alike @ explained[:, leaders]).argmax(axis=1)], np.arange(len(sizes))
+    gain = explained[kinds, leader] - explained[kinds, shared]
     # A group is named by the kind that stands for it, and one that is apart by K more than that.
-    name, leaders, explained = leader.copy(), np.unique(leader), evidence.explained
-    for each in range(len(rows)):
-        members = np.flatnonzero(family == each)
-        if joins[each] or is_blur[each]:
-            shared = leaders[explained[members][:, leaders].sum(axis=0).argmax()]
-            gain = explained[members, leader[members]] - explained[members, shared]
-            name[members[gain < _GAIN_TO_LEAVE]] = shared
-        else:
-            name[members] = len(sizes) + members[sizes[members].argmax()]
+    largest = ((family[:, None] == family) * sizes).argmax(axis=1)
+    name = np.where(is_worth_a_group(gain, sizes), leader, shared)
+    name = np.where((joins | is_blur)[family], name, len(sizes) + largest)
     names, group = np.unique(name[kind], return_inverse=True)
     counts = np.bincount(group)
     kept = np.argsort(-counts, kind="stable")[: max(np.sum(counts >= FEWEST_ROWS), 1)]
