@@ -32,7 +32,7 @@ _ROOM = 0.02
 """Added to each Gaussian, as a share of each feature's variance."""
 _HUE, _HUE_WEIGHT = slice(NEARNESS - 2, NEARNESS), 10.0
 """The two features of hue count again by themselves, or those of texture would drown them."""
-_USUAL_SHARE, _LIMIT = 0.75, 2.2
+_USUAL_SHARE, _LIMIT = 0.75, 2.4
 """Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
 _WIDTH, _STEPS, _BATCH = 32, 400, 256
 _NOISE = 0.1

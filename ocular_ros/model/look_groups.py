@@ -62,7 +62,7 @@ def group_looks(
     rows = np.bincount(own)
     is_solid = np.bincount(own, np.mean(beside == own[:, None], axis=1)) >= _SOLID * rows
     is_blur = ~is_solid & (rows < len(kind) / 4)
-    joins = np.bincount(own, evidence.tested(leader)[kind]) >= _ROWS_TO_JOIN
+    joins = (rows >= _ROWS_TO_JOIN) & (np.bincount(own, evidence.tested(leader)[kind]) > rows / 2)
     if joins.any():  # What would have passed for those had it never been driven on.
         joins |= np.bincount(own, unlike(joins[own])) < rows / 2
 
