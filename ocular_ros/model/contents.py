@@ -144,6 +144,10 @@ def _motion_fits(model: Model) -> bool:
     shapes = (known.bounds.shape, known.whitener.shape, known.prototypes.shape[:-1])
     if not (
         shapes == ((2, inputs), (inputs, inputs), (inputs,))
+        and known.grip_limits.shape in ((0,), (TERRAINS,))
+        and known.grip_limits.dtype == np.float64
+        and (known.grip_limits > 0).all()
+        and 0 <= known.weakest_braking < np.inf
         and known.slope_input in range(inputs - 1)
         and known.latent_units in range(model.latent_units + 1)
         and all(each.dtype == np.float32 and np.isfinite(each).all() for each in known[:3])

@@ -7,6 +7,7 @@ import numpy as np
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.fit import Calibration, require_torch
+from ocular_ros.model.grip import grip_limits, weakest_braking
 from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.novelty import KnownMotion
 from ocular_ros.model.situations import Ground, Situations
@@ -47,6 +48,10 @@ def fit_learned(calibration: Calibration) -> Model:
         floors + extra,
         (slope, units),
         calibration.seed,
+    )
+    known = known._replace(
+        grip_limits=grip_limits(data[usable], rows.group[usable], calibration.dynamics),
+        weakest_braking=weakest_braking(data[usable], calibration.dynamics),
     )
     simple = replace(affine, method=LEARNED, known_motion=known)
     blocks, block = np.unique(split.block[taught], return_inverse=True)

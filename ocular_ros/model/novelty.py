@@ -7,6 +7,7 @@ import numpy as np
 
 from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
+from ocular_ros.model.grip import ANY_GRIP
 from ocular_ros.status import Status
 from ocular_ros.terrain.classes import ITSELF, UNKNOWN
 
@@ -64,6 +65,10 @@ class KnownMotion(NamedTuple):
     """The sine of the steepest slope in any direction, with a margin."""
     latent_units: int
     """How many of the inputs, at the end, are the latent's."""
+    grip_limits: Floats = ANY_GRIP
+    """As `grip_limits` gives them; float64."""
+    weakest_braking: float = 0.0
+    """As `weakest_braking` gives it."""
 
     @classmethod
     def of(
@@ -113,7 +118,7 @@ def cluster(rows: Floats, count: int, seed: int, start: str = "++") -> tuple[Flo
 @compiled
 def novelty_of(known: KnownMotion, inputs: Floats) -> Floats:
     """`KnownMotion.novelty` of the columns of `inputs` (F x N)."""
-    bounds, whitener, prototypes, slope, steepest, _ = known
+    bounds, whitener, prototypes, slope, steepest = known[:5]
     width, count = inputs.shape
     if not (len(bounds) and count):
         return np.zeros(count, np.float32)
