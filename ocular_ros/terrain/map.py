@@ -10,7 +10,7 @@ from ocular_ros.readings import SECOND, DepthImage, Odometry
 from ocular_ros.settings import Settings
 from ocular_ros.terrain.appearance import AppearanceMap
 from ocular_ros.terrain.camera import PixelSampler
-from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes
+from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes, speck_codes
 from ocular_ros.terrain.mount import rotation_matrix
 from ocular_ros.terrain.obstacles import Obstacles
 
@@ -42,6 +42,7 @@ class TerrainMap:
         self._settings = settings.map
         self.blocked = obstacle_codes(settings.classes)
         self._passable = class_flags(settings.classes, settings.classes.passable)
+        self._specks = speck_codes(settings.classes)
         self._obstacles = Obstacles(settings)
         footprint = settings.footprint
         self._under_robot = int(
@@ -52,6 +53,8 @@ class TerrainMap:
         self._classes = np.zeros(size, dtype=np.uint8)
         self._votes = np.zeros(size, dtype=np.int16)
         self._seen_in_frame = np.zeros(size, dtype=np.int32)
+        self._doubted = np.zeros(size, dtype=np.int32)
+        """The last frame that showed a doubtful code in each cell; negative if it was believed."""
         self._corner = (0, 0)
         self._frame = 0
         self._sweeps: list[tuple[int, int]] = []
@@ -68,7 +71,7 @@ class TerrainMap:
     def clear(self) -> None:
         """Forget everything, as when `odom` has jumped."""
         self._codes[:] = self._classes[:] = UNKNOWN
-        self._votes[:] = self._obstacles.sightings[:] = 0
+        self._votes[:] = self._doubted[:] = self._obstacles.sightings[:] = 0
         self._sweeps.clear()
         self.appearance = self.appearance and self.appearance.blank()
 
@@ -111,7 +114,7 @@ class TerrainMap:
         classes, seen_in_frame = self._classes.ravel(), self._seen_in_frame.ravel()
         voted = _vote(
             located, codes, self.blocked, self._passable, classes, self._votes.ravel(),
-            seen_in_frame, self._frame,
+            seen_in_frame, self._frame, self.blocked | self._specks, self._doubted.ravel(),
         )  # fmt: skip
         raised, cells = 0, located >> 1
         if usable := np.count_nonzero(cells >= 0):
@@ -147,7 +150,7 @@ class TerrainMap:
             return
         self._corner = corner
         obstacles = self._obstacles.sightings, self._obstacles.points, self._obstacles.seen_in_frame
-        for layer in (self._classes, self._votes, self._seen_in_frame, *obstacles):
+        for layer in (self._classes, self._votes, self._seen_in_frame, self._doubted, *obstacles):
             roll(layer, right, up)
 
     def _age(self, stamp: int, column: int, row: int) -> None:
@@ -215,8 +218,13 @@ def _vote(
     votes: Ints,
     seen_in_frame: Ints,
     frame: int,
+    doubtful: Bools,
+    doubted: Ints,
 ) -> int:
-    """Boyer-Moore majority vote in each cell, with a short memory of earlier frames."""
+    """Boyer-Moore majority vote in each cell, with a short memory of earlier frames.
+
+    A `doubtful` code would stop the robot, so where it lies flat it must be seen twice.
+    """
     used = 0
     for i in range(len(cells)):
         code = codes[i]
@@ -231,6 +239,14 @@ def _vote(
                 winner[cell], seen_in_frame[cell] = code, frame
                 used += 1
             continue
+        elif doubtful[code] and winner[cell] != code:
+            since = doubted[cell]
+            if since != -frame:
+                is_second = seen_in_frame[cell] <= abs(since) < frame and since != 0
+                doubted[cell] = -frame if is_second else frame
+                if not is_second:
+                    used += 1
+                    continue
         lead = min(votes[cell], 30_000 if seen_in_frame[cell] == frame else _REMEMBERED_VOTES)
         seen_in_frame[cell] = frame
         lead += weight if winner[cell] == code else -weight
