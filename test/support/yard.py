@@ -71,7 +71,7 @@ def moment(odometry, bands):
     }
 
 
-def drive(seconds, seed, bands=(ROAD, ICE, SHADED_ROAD, ROAD, SHADED_ROAD)):
+def drive(seconds, seed, bands=(ROAD, ICE, *(SHADED_ROAD, ROAD) * 2, SHADED_ROAD)):
     """Topic, log time and message, of weaving along x with commands that act 0.1 s late."""
     rng, pose, velocity = np.random.default_rng(seed), np.array([0.5, 0, 0]), np.zeros(2)
     sent = deque([np.zeros(2)])
