@@ -145,6 +145,17 @@ def test_it_never_asks_for_more_than_was_wished(model, speed, turn, moving, yaw,
     assert (decision.state == "passing") == (tuple(decision.command) == (speed, turn))
 
 
+def test_a_stop_that_needs_more_grip_than_the_ground_has_shown_is_not_trusted(model):
+    limits = model.known_motion.grip_limits
+    assert limits[ICE] < limits[ASPHALT] / 2
+    as_if_ice = model.known_motion._replace(grip_limits=np.full(256, limits[ICE]))
+    mistaken = replace(model, known_motion=as_if_ice)
+    assert np.isfinite(stopping_distances(mistaken, ICE, [1.2])).all()
+    assert np.isfinite(stopping_distances(model, ASPHALT, [1.2])).all()
+    assert np.isinf(stopping_distances(mistaken, ASPHALT, [1.2])).all()
+    assert "only creep" in _judge(mistaken, (1.2, 0), _ground(), 6, 1.2).reason
+
+
 def test_stopping_distances_are_those_of_the_simulated_robot(model):
     for terrain, patches in ((ASPHALT, ()), (ICE, (Patch(ICE, (0, 0), (30, 30), 1),))):
         world = World("flat", (Road(-9, -9, 9, 9),), patches, (-8, 0, 0), ())

@@ -12,6 +12,7 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.conformal.tree import Tree, leaves_of
+from ocular_ros.model.grip import Grip, note_grip
 from ocular_ros.model.novelty import ANY_MOTION, KnownMotion, novelty_of
 from ocular_ros.model.regions import ROUNDING, TERRAINS, Regions
 from ocular_ros.model.situations import Situations, input_columns, regressor_columns
@@ -76,6 +77,7 @@ class Tables(NamedTuple):
     axes: Floats
     regions: Regions
     known_motion: KnownMotion
+    grip: Grip
     network: MotionNetwork
     velocity_weights: Floats
     """d: they turn variances into a drift."""
@@ -101,6 +103,7 @@ class Predictor:
             motion_axes(dynamics)[1],
             regions,
             known_motion or ANY_MOTION,
+            Grip.of((known_motion or ANY_MOTION).grip_limits, dynamics),
             network or NO_NETWORK,
             moving / (moving @ np.diag(dynamics.covariance)),
             float(np.linalg.slogdet(dynamics.covariance)[1]),
@@ -142,6 +145,16 @@ def predict(
     for n in range(len(departure)):
         if not math.isfinite(departure[n].sum()):
             departure[n], novelty[n] = 0, np.inf
+    note_grip(
+        tables.grip,
+        regions,
+        leaf,
+        regressors,
+        situations.history,
+        correction.mean,
+        departure,
+        novelty,
+    )
     mean, status, scale, threshold = _calibrate(
         regions, regressors, leaf, situations.status, novelty, correction.mean
     )
