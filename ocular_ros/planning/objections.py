@@ -10,6 +10,9 @@ from ocular_ros.compiled import compiled
 from ocular_ros.planning.blind import FACING
 from ocular_ros.planning.fields import Field, value_at, values_at
 
+TUBE_FACTOR = math.sqrt(2)
+"""A robot may ride the limit at every obstacle, and one miss in ten would be far too many. Gaussian
+errors leave a tube that is so much wider with a chance of alpha squared."""
 SAFE, OBSTACLE, UNSEEN, UNCALIBRATED, NO_STOP, PAST_GOAL = range(6)
 REASONS = (
     "",
@@ -28,6 +31,7 @@ WOBBLE = 0.03
 _TURNING_CREEPS = 3.0
 """A forward camera never sees the inside of a tight turn. Up to so many times the speed of a
 creep, the robot's flank may sweep it."""
+_NOT_YET_SLOWING = 0.95
 _PASSING_ARC = np.linspace(0.1, 1.0, 10)
 """Metres ahead at which an arc is checked for whether it leads past an obstacle."""
 
@@ -41,8 +45,8 @@ class Limits(NamedTuple):
     rest_speed: float
     camera_yaw: float
     goal_tolerance: float
-    tube_factor: float
-    """So many times the tube is kept clear of obstacles."""
+    weakest_braking: float
+    """m/s^2. With no camera any ground may be the worst; with one, this is infinite."""
 
 
 @compiled
@@ -94,7 +98,7 @@ def objections_to(
         stays, ahead = abs(travel) <= WOBBLE / 3, travel / (abs(travel) + 1e-12)
         nose = complex(x[-1], y[-1]) + ahead * limits.radius
         view_ahead = value_at(seen, nose.real, nose.imag)
-        is_clear = np.all(room >= kept_clear + limits.tube_factor * tube)
+        is_clear = np.all(room >= kept_clear + TUBE_FACTOR * tube)
         # The tube of a robot at an obstacle overlaps it, whichever way it goes.
         wobbles = creeps and room.min() >= room_now - WOBBLE
         no_nearer, leaves_it = wobbles and room.min() >= least_room, wobbles and not stays
@@ -121,6 +125,8 @@ def objections_to(
             objections[n] = NO_STOP
         elif not (np.all(view >= flank + tube) and view_ahead >= tube[-1]):
             objections[n] = UNSEEN
+        elif slide := _objection_to_slide(path, speed, clearance, seen, limits):
+            objections[n] = slide
         elif to_goal.min() < min(
             to_goal[-1] - limits.goal_tolerance / 2, 3 * limits.goal_tolerance
         ):
@@ -139,3 +145,22 @@ def _room_on_arc(path: Floats, clearance: Field) -> Floats:
     strides = _PASSING_ARC[0] / speed * complex(vx, vy) * np.exp(1j * wz / speed * _PASSING_ARC)
     arc = complex(x, y) + complex(cos, sin) * np.cumsum(strides)
     return values_at(clearance, arc.real.copy(), arc.imag.copy())
+
+
+@compiled
+def _objection_to_slide(
+    path: Floats, speed: Floats, clearance: Field, seen: Field, limits: Limits
+) -> int:
+    """To sliding straight on with the weakest braking, from where a `path` (H x 7) slows down."""
+    if limits.weakest_braking == math.inf:
+        return SAFE
+    if limits.weakest_braking == 0:
+        return UNCALIBRATED
+    last = np.flatnonzero(speed >= _NOT_YET_SLOWING * speed.max())[-1]
+    x, y, cos, sin, vx, vy, _ = path[last]
+    whole = complex(cos, sin) * complex(vx, vy) * speed[last] / (2 * limits.weakest_braking)
+    line = complex(x, y) + whole * np.linspace(0, 1, 64)
+    east, north = line.real.copy(), line.imag.copy()
+    if values_at(clearance, east, north).min() < limits.radius + limits.margin:
+        return OBSTACLE
+    return SAFE if values_at(seen, east, north).min() > 0 else UNSEEN

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
+from ocular_ros.model.novelty import ANY_MOTION
 from ocular_ros.motion.history import remembered_steps
 from ocular_ros.planning.alternatives import BRAKE, IN_RANGE, WISH, Alternatives
 from ocular_ros.planning.commands import command_limits
@@ -27,11 +28,6 @@ from ocular_ros.terrain.classes import class_flags, obstacle_codes
 
 HELD_STEPS = 2
 """A command is judged again after a step, or a little later when its successor is overdue."""
-_TUBE_FACTOR = math.sqrt(2)
-"""A robot may ride the limit at every obstacle, and one miss in ten would be far too many. Gaussian
-errors leave a tube that is so much wider with a chance of alpha squared."""
-_BLIND_TUBE_FACTOR = 3.0
-"""With no camera one tube serves all ground, and nearly all its misses are on the worst."""
 
 
 class Choice(NamedTuple):
@@ -67,7 +63,7 @@ class StoppingRule:
             planner.rest_speed,
             settings.camera.rpy[2] if settings.camera.rpy else 0.0,
             planner.goal_tolerance,
-            _TUBE_FACTOR if has_camera else _BLIND_TUBE_FACTOR,
+            math.inf if has_camera else (model.known_motion or ANY_MOTION).weakest_braking,
         )
         self._halted_at = (math.nan, math.nan)
 
