@@ -11,7 +11,7 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
-from ocular_ros.model.regions import TERRAINS, Regions
+from ocular_ros.model.regions import EDGE, TERRAINS, Regions
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.history import COMMANDS, SLOPE
 from ocular_ros.motion.presets import Dynamics
@@ -58,6 +58,7 @@ def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
         ranked = np.sort(lost[terrain == code])[::-1]
         strays = max(round(_STRAY_SHARE * len(ranked)), _FEWEST_STRAYS)
         hardest[code] = max(ranked[: strays + 1][-1], 0)
+    hardest[EDGE] = hardest.max()  # It may lie between any two terrains.
     return _REACH * hardest + _SMALLEST_STEP
 
 

@@ -125,12 +125,12 @@ def objections_to(
             objections[n] = NO_STOP
         elif not (np.all(view >= flank + tube) and view_ahead >= tube[-1]):
             objections[n] = UNSEEN
-        elif slide := _objection_to_slide(path, speed, clearance, seen, limits):
-            objections[n] = slide
         elif to_goal.min() < min(
             to_goal[-1] - limits.goal_tolerance / 2, 3 * limits.goal_tolerance
         ):
             objections[n] = PAST_GOAL
+        else:
+            objections[n] = _objection_to_slide(path, speed, clearance, seen, limits)
     widest = np.where((passing < np.inf) & (objections == SAFE), passing, 0.0).max()
     objections[passing < widest - WOBBLE] = OBSTACLE
     return objections
