@@ -19,6 +19,7 @@ from ocular_ros.research.sim.bridge import latched_messages, step_messages
 from ocular_ros.research.sim.explorer import explore
 from ocular_ros.settings import Settings
 from ocular_ros.status import Fault, Status
+from ocular_ros.terrain.map import Grid
 from support.cli import SIMULATOR_SETTINGS, ocular
 from support.driving import blind_bag
 from support.ros import node_process, peer_session
@@ -95,6 +96,23 @@ def test_the_guard_finds_a_wall_by_depth_alone_and_moves_nothing_without_it(fold
     assert max(speeds[:10]) == 0 < 0.6 < max(speeds)
     assert 0 < min(rooms) < 0.8
     assert decision.reason == "it could not stop clear of an obstacle", depth.problem
+
+
+def test_the_guard_leaves_room_to_stop_on_the_worst_ground_that_was_met(folder):
+    model = api.load(folder / "model")
+    weakest = model.known_motion.weakest_braking
+    assert 0.1 < weakest < 1.5
+    codes, history = np.ones((320, 320), np.uint8), np.zeros(model.history_width)
+    codes[:, 240:], history[8::3] = 100, 1.2
+
+    def state(model, gap):
+        start = api.Odometry.planar(0, (4 - gap, 0, 0), (1.2, 0, 0))
+        guard, grid = api.Guard(model, Settings()), Grid(codes, (-8.0, -8.0), 0.05)
+        return guard.judge(np.array([1.2, 0, 0]), start, grid, history=history).state
+
+    slide = 1.2**2 / (2 * weakest)
+    slippery = replace(model, known_motion=model.known_motion._replace(weakest_braking=weakest / 3))
+    assert state(model, slide + 2) == "passing" != state(slippery, slide + 2)
 
 
 def test_a_node_needs_only_odometry_and_commands(folder):

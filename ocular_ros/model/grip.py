@@ -52,8 +52,10 @@ def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
     if dynamics.command == "accel" or 3 not in dynamics.planar_index:
         return ANY_GRIP
     _, row, dt = Grip.of(ANY_GRIP, dynamics)
-    columns = data.twist[:, 0], data.outcome[:, row], data.history[:, SLOPE]
-    lost, hardest = _speed_lost(*map(np.ascontiguousarray, columns), dt), np.zeros(TERRAINS)
+    before, after, slope = np.array(
+        [data.twist[:, 0], data.outcome[:, row], data.history[:, SLOPE]]
+    )
+    lost, hardest = _speed_lost(before, after, slope, dt), np.zeros(TERRAINS)
     for code in np.unique(terrain):
         ranked = np.sort(lost[terrain == code])[::-1]
         strays = max(round(_STRAY_SHARE * len(ranked)), _FEWEST_STRAYS)
