@@ -27,9 +27,11 @@ from ocular_ros.learning.store import Store
 from ocular_ros.messages import cdr
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.gaussians import table_from
+from ocular_ros.model.driving_groups import Driving
+from ocular_ros.model.fit_looks import fit_looks
 from ocular_ros.readings import SECOND
 from ocular_ros.settings.file import save_settings
-from ocular_ros.terrain.looks import UNFAMILIAR
+from ocular_ros.terrain.looks import UNFAMILIAR, VIEWS, codes_of
 from support import synthetic, yard
 from support.cli import ocular
 from support.ros import node_process
@@ -83,6 +85,16 @@ def test_ground_that_was_never_driven_on_falls_back_but_is_no_wall(model, elsewh
     found, on = elsewhere
     assert set(found.gaussians.status[on[yard.LAWN]]) == {Status.NOVEL_INPUT}
     assert model.open_ground[UNFAMILIAR]
+
+
+def test_held_out_ground_of_another_look_does_not_make_all_ground_familiar(elsewhere):
+    found, on = elsewhere
+    road, lawn = (found.transitions[on[look]] for look in (yard.ROAD, yard.LAWN))
+    effort = np.abs(road.action)
+    driving = Driving(road.action, road.outcome, effort, np.zeros(len(road), int))
+    looks, _ = fit_looks(road, driving, lawn.appearance, 1, 0)
+    assert usual(codes_of(looks, lawn.appearance[:, VIEWS[0]])) == UNFAMILIAR
+    assert usual(codes_of(looks, road.appearance[:, VIEWS[0]])) != UNFAMILIAR
 
 
 def test_the_report_has_photographs_and_a_user_can_name_the_groups(folder, model):

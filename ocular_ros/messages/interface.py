@@ -54,7 +54,7 @@ CALIBRATOR_OUTPUTS = {
     "~/terrain": Topic(
         OCCUPANCY_GRID,
         "The map: 0 is unknown, i + 1 is the model's class i, 64 more if something stands on "
-        "it, and 100 is a label that is no class.",
+        "it, and 100 is a label that is no class. From colour, class 0 is unfamiliar ground.",
         latched=True,
     ),
     "~/uncertainty": Topic(

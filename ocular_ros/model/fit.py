@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ocular_ros.conformal.leaves import Leaves, calibrate_leaves
 from ocular_ros.conformal.partition import Rows, smallest_group, smallest_leaf
 from ocular_ros.conformal.tree import build_features
 from ocular_ros.errors import OcularError, TooLittleDataError
-from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.model import PAPER, Model, checked
 from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import EDGE, Leaf
@@ -23,18 +22,14 @@ from ocular_ros.model.split import Split, split_by_time, split_rare_terrains
 from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.model.windows import calibrate_tube
 from ocular_ros.motion.axes import motion_axes
-from ocular_ros.motion.basis import SMALLEST_SPREAD, input_basis
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal, build_dynamics, regressors
 from ocular_ros.settings import Settings
 from ocular_ros.settings.classes import MAX_CLASSES
 from ocular_ros.terrain.backbone import Backbone, backbone_for
-from ocular_ros.terrain.classes import ITSELF, obstacle_codes
+from ocular_ros.terrain.classes import ITSELF
 from ocular_ros.terrain.encoder import Encoder
-from ocular_ros.terrain.looks import UNFAMILIAR, Looks, footprints_of, group_names, has_views
-
-if TYPE_CHECKING:
-    from ocular_ros.model.driving_groups import Driving
+from ocular_ros.terrain.looks import UNFAMILIAR, Looks, footprints_of
 
 _MIXTURE_AT_AN_EDGE = 0.12
 """The chance that two points around the robot differ in class: a 6% share of another."""
@@ -42,8 +37,6 @@ _RANGE_MARGIN = 0.1
 _SMALLEST_MARGIN = 0.02
 _EAGER_SPEED_STEP, _MOST_EAGER_MARGIN = 0.25, 0.5
 _MOST_TUBE_STEPS = 100
-_FEWEST_TO_JUDGE, _MOST_MISSED = 20, 1.5
-"""Held-out rows of a class that shares a leaf, and its misses as a multiple of alpha."""
 
 
 class Fitted(NamedTuple):
@@ -103,38 +96,14 @@ class Calibration:
         """Learn them from appearance and motion, and from here on treat them as a mask's."""
         self._require_enough(self.seen)
         require_torch()
-        from ocular_ros.model.fit_looks import fit_looks
+        from ocular_ros.model.fit_classes import discover_classes
 
-        data, rows = self.transitions, self.seen & has_views(self.transitions.appearance)
-        learned = rows & self.split.partition
-        looks, self.classes = fit_looks(
-            data[learned],
-            self.driving(learned),
-            data.appearance[rows & self.split.held_out],
-            self.classes,
-            self.seed,
-        )
-        classes = self.settings.classes.followed_by(
-            group_names(self.settings.classes, self.classes)
-        )
+        looks, classes = discover_classes(self)
         self.settings = self.settings.model_copy(update={"classes": classes})
+        self.classes, data = len(classes.names), self.transitions
         footprints = footprints_of(looks, data.appearance, self.settings.footprint.cells)
         self.transitions = replace(data, footprint=footprints)
         return looks
-
-    def driving(self, rows: Bools) -> "Driving":
-        """How the robot moved in these rows, whatever the ground."""
-        from ocular_ros.model.driving_groups import Driving
-
-        data = self.transitions[rows]
-        inputs = np.c_[data.twist, data.action, data.history]
-        basis = input_basis(inputs, np.full(inputs.shape[1], SMALLEST_SPREAD), self.dynamics, 0)
-        return Driving(
-            (inputs - inputs.mean(axis=0)) @ basis,
-            self.residual[rows],
-            np.abs(np.c_[data.twist[:, 0], data.action]),
-            self.split.block[rows],
-        )
 
     @cached_property
     def seen(self) -> Bools:
@@ -161,18 +130,9 @@ class Calibration:
     @cached_property
     def counts_as(self) -> ClassCodes:
         """As in `KnownGround`. A robot that is learning soon has a leaf for each class instead."""
-        data = self.transitions
-        rows = (
-            self.seen & self.split.partition & (data.terrain > 0) & (data.terrain <= self.classes)
-        )
-        rows &= ~obstacle_codes(self.settings.classes)[data.terrain]
-        rows &= (data.terrain != UNFAMILIAR) | (self.looks is None)
-        if self.eager or not rows.any():
-            return ITSELF
-        from ocular_ros.model.class_groups import group_classes
+        from ocular_ros.model.fit_classes import shared_classes
 
-        least = smallest_group(self.settings.alpha, self.settings.confidence, False)[0]
-        return group_classes(data.footprint[rows], self.driving(rows), least, self.seed)
+        return ITSELF if self.eager else shared_classes(self)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -261,18 +221,11 @@ class Calibration:
 
     def covering(self, model: Model) -> Model:
         """`model`, but with the fallback for each class that its shared leaves fail to cover."""
-        known, data = model.known_ground, self.transitions[self.split.held_out]
-        if not len(guests := np.flatnonzero(known.driven & (known.counts_as != ITSELF))):
+        if not model.encoder:
             return model
-        found, driven = evaluate(model, data), known.driven.copy()
-        for code in guests:
-            covered = found.covered[(data.terrain == code) & ~found.fell_back]
-            driven[code] = len(covered) >= _FEWEST_TO_JUDGE and (
-                1 - covered.mean() <= _MOST_MISSED * self.settings.alpha
-            )
-        known = known._replace(driven=driven)
-        affine = model.affine and replace(model.affine, known_ground=known)
-        return replace(model, known_ground=known, affine=affine)
+        from ocular_ros.model.fit_classes import covering
+
+        return covering(self, model)
 
     def leaves(
         self, rows: Rows, usable: Bools, covariance: Floats | None = None, **options: Any

@@ -34,6 +34,7 @@ _HUE, _HUE_WEIGHT = slice(NEARNESS - 2, NEARNESS), 10.0
 """The two features of hue count again by themselves, or those of texture would drown them."""
 _USUAL_SHARE, _LIMIT = 0.75, 2.4
 """Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
+_MOST_OVERFIT = 2.0
 _WIDTH, _STEPS, _BATCH = 32, 400, 256
 _NOISE = 0.1
 
@@ -48,17 +49,20 @@ class _Familiar(nn.Module):
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
         count = int(np.clip(len(samples) // _SAMPLES_A_GAUSSIAN, 1, count))
         member, whiteners, centres = cluster(_unlit(samples, light), count, seed)[1], [], []
-        for own in (samples[member == number] for number in np.unique(member)):
-            covariance = np.cov(own.T, bias=True) + np.diag(_ROOM + light**2)
+        for rows in (samples[member == number] for number in np.unique(member)):
+            covariance = np.cov(rows.T, bias=True) + np.diag(_ROOM + light**2)
             hue = np.zeros((len(light), 2))
             hue[_HUE] = _HUE_WEIGHT**0.5 * _whitener(covariance[_HUE, _HUE])
             whiteners.append(np.c_[_whitener(covariance), hue])
-            centres.append(own.mean(axis=0) @ whiteners[-1])
+            centres.append(rows.mean(axis=0) @ whiteners[-1])
         self.whiteners = nn.Buffer(_tensor(np.hstack(whiteners)))
         self.centres = nn.Buffer(_tensor(np.array(centres)))
         self.limit = 1.0
-        typical = float(self(_tensor(usual)).quantile(_USUAL_SHARE))
-        self.limit = _LIMIT * max(typical, len(light) / 2)
+        own, typical = (
+            float(self(_tensor(rows)).quantile(_USUAL_SHARE)) for rows in (samples, usual)
+        )
+        # Much of `usual` may be of other ground, which must not make everything familiar.
+        self.limit = _LIMIT * max(min(typical, _MOST_OVERFIT * own), len(light) / 2)
 
     def forward(self, samples: Tensor) -> Tensor:
         offsets = (samples @ self.whiteners).reshape(-1, *self.centres.shape) - self.centres
@@ -107,7 +111,6 @@ def fit_looks(
         return _Familiar(samples, usual, light, max(_GAUSSIANS, _GAUSSIANS_A_GROUP * groups), seed)
 
     def unlike(rows: Bools) -> Bools:
-        # The held-out rows may be mostly of other ground, so the limit comes from these.
         return np.asarray(familiar_with(rows, views[rows, 0])(_tensor(views[:, 0]))[:, 0] > 1)
 
     beside = data.appearance[:, _BESIDE].astype(float)
