@@ -22,7 +22,9 @@ from ocular_ros.training import ResidualHead, minimise, reproducibly, standardis
 _SHAPE_UNITS = 4
 _PLAIN_UNITS = 16
 _STEPS, _BRIEF_STEPS = 600, (30, 200)
-_BATCH = 128
+_BATCH, _RECONSTRUCTED = 128, 24
+"""The contact patch learns from the whole batch. The convolutions, which cost most and tell a
+shaped latent little, learn from a part."""
 
 
 class Autoencoder(NamedTuple):
@@ -66,13 +68,18 @@ class _FootprintEncoder(nn.Module):
         self.slipperiness = nn.Linear(classes, 1, bias=False)
 
     def forward(self, footprint: Tensor) -> Tensor:
+        channels = self.channels(footprint)
+        shape: Tensor = self.convolutions(channels)
+        return torch.cat([self.contact_units(channels), shape], dim=1) if self.shaped else shape
+
+    def channels(self, footprint: Tensor) -> Tensor:
+        """One for each class. Unknown and foreign cells are zero in all."""
         if self.counts_as is not None:
             footprint = self.counts_as[footprint.long()]
-        # Unknown and foreign cells are zero in every channel.
-        channels = (footprint.unsqueeze(1).int() == self.codes).float()
-        shape: Tensor = self.convolutions(channels)
-        if not self.shaped:
-            return shape
+        return (footprint.unsqueeze(1).int() == self.codes).float()
+
+    def contact_units(self, channels: Tensor) -> Tensor:
+        """Each class's share of the contact patch, and the two units of an edge."""
         cells, around = channels.flatten(2), self.surroundings()
         to_the_left = around * self.surroundings.offsets[:, None]
         weights = [self.contact(), around, to_the_left.relu(), (-to_the_left).relu()]
@@ -81,7 +88,7 @@ class _FootprintEncoder(nn.Module):
         shares = found / (found.sum(1, keepdim=True) + 1e-6)
         mixture = 1 - (shares[:, :, 1] ** 2).sum(1, keepdim=True)
         imbalance = self.slipperiness(shares[:, :, 2] - shares[:, :, 3])
-        return torch.cat([shares[:, :, 0], mixture, imbalance, shape], dim=1)
+        return torch.cat([shares[:, :, 0], mixture, imbalance], dim=1)
 
 
 def train_autoencoder(
@@ -140,15 +147,17 @@ def _train(
     head = ResidualHead(classes + EDGE_UNITS + motion.shape[1], residual.shape[1])
 
     def loss(rows: Tensor) -> Tensor:
-        batch = footprints[rows]
-        latent = encoder(batch)
-        contact = latent[:, : (classes + EDGE_UNITS) * encoder.shaped]
-        # Reconstruction must not move the contact patch, which belongs to the dynamics.
-        decoded = decoder(torch.cat([contact.detach(), latent[:, contact.shape[1] :]], dim=1))
-        total = functional.cross_entropy(decoded, torch.where(batch > classes, 0, batch).long())
+        channels = encoder.channels(footprints[rows])
+        shown = slice(_RECONSTRUCTED if encoder.shaped else None)
+        latent, total = encoder.convolutions(channels[shown]), torch.zeros(())
         if encoder.shaped:
-            total = total + head(torch.cat([contact, motion[rows]], dim=1), residual[rows]).mean()
-        return total
+            contact = encoder.contact_units(channels)
+            total = head(torch.cat([contact, motion[rows]], dim=1), residual[rows]).mean()
+            # Reconstruction must not move the contact patch, which belongs to the dynamics.
+            latent = torch.cat([contact[shown].detach(), latent], dim=1)
+        batch = footprints[rows[shown]]
+        wanted = torch.where(batch > classes, 0, batch).long()
+        return total + functional.cross_entropy(decoder(latent), wanted)
 
     parameters = [*encoder.parameters(), *decoder.parameters(), *head.parameters()]
     minimise(loss, parameters, torch.randint(len(footprints), (steps, _BATCH)))
