@@ -20,9 +20,9 @@ from ocular_ros.messages.motion import build_command
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.file import load_settings, parse_settings
 from ocular_ros.stream import Stream
-from support import wire, yard
+from support import weave, wire
 from support.cli import ocular
-from support.yard import PLAIN, UNICYCLE, mask, messages, moments, odometry
+from support.weave import PLAIN, UNICYCLE, mask, messages, moments, odometry
 
 
 def surveyed(run=None, **dialect):
@@ -60,15 +60,15 @@ def test_a_general_networks_ids_become_the_classes_that_a_person_would_make():
     assert dict(zip(bound.classes.ids, bound.classes.names, strict=True)) == class_of
     data = extract(Path("bag"), bound).transitions[20:]
     names = np.array(["", *bound.classes.distinct])[data.footprint[:, 7, 7]]
-    truth = np.array(["", class_of[6], class_of[21]])[yard.terrain_at(*data.pose.T[:2])]
+    truth = np.array(["", class_of[6], class_of[21]])[weave.terrain_at(*data.pose.T[:2])]
     assert np.mean(names == truth) > 0.9
 
 
 def test_more_real_classes_than_a_map_holds_keep_the_commonest_apart():
     def stripes(moment):
         camera = moment.base @ moment.mount
-        x = camera[0, 3] + moment.depth * (yard.RAYS @ camera[0, :3]).reshape(48, 64)
-        y = camera[1, 3] + moment.depth * (yard.RAYS @ camera[1, :3]).reshape(48, 64)
+        x = camera[0, 3] + moment.depth * (weave.RAYS @ camera[0, :3]).reshape(48, 64)
+        y = camera[1, 3] + moment.depth * (weave.RAYS @ camera[1, :3]).reshape(48, 64)
         return 1 + (x // 1.2 * 5 + y // 1.2) % 64
 
     write_bag(Path("bag"), messages(semantic_segmentation=mask(stripes)), compress=False)
@@ -268,7 +268,7 @@ def test_a_field_bag_is_read_as_plain_or_refused_by_name(data, name):
     with Bag(data / "field" / f"{name}.mcap") as bag:
         found = survey(bag, Settings())
     if isinstance(right := FIELD[name], str):
-        assert right in " ".join(found.problems)
+        assert right in " ".join(found.warnings if name == "new_id" else found.problems)
         return
     assert not found.problems + found.warnings
     assert {setting: attrgetter(setting)(found.settings) for setting in right} == right

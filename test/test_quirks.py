@@ -18,11 +18,11 @@ from ocular_ros.messages.transforms import Transforms
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings.robot import OdometrySettings
 from ocular_ros.status import Status
-from ocular_ros.terrain.classes import RAISED
+from ocular_ros.terrain.classes import FOREIGN, RAISED
 from ocular_ros.terrain.mount import mount_matrix, pose_matrix
-from support import scene, wire, yard
+from support import scene, weave, wire
 from support.rig import Rig
-from support.yard import (
+from support.weave import (
     MOUNT,
     PLAIN,
     RAYS,
@@ -85,7 +85,7 @@ def label_info(moment, names=("void", "Road", "ice", "wall")):
 
 
 def joint(moment):
-    return yard.transform(moment.header("base_link"), "optical", moment.mount)
+    return weave.transform(moment.header("base_link"), "optical", moment.mount)
 
 
 TILTED = ((0.3, -0.1, 0.5), (0.0, 0.35, 0.0))
@@ -139,9 +139,9 @@ def plain():
 def true_share(data, run):
     """Of the footprints' known centres, those that show the true terrain."""
     centres = data.footprint[:, 7, 7]
-    x, y = np.array([run[n].base[:2, 3] for n in (data.stamp - yard.START) // yard.STEP]).T
+    x, y = np.array([run[n].base[:2, 3] for n in (data.stamp - weave.START) // weave.STEP]).T
     assert np.mean(centres > 0) > 0.8
-    return np.mean((centres == yard.terrain_at(x, y))[centres > 0])
+    return np.mean((centres == weave.terrain_at(x, y))[centres > 0])
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -166,14 +166,14 @@ def test_what_cannot_be_read_rightly_is_named(name):
 
 @pytest.mark.parametrize("height", [0.0, 0.5, 1.6])
 def test_an_unlabelled_wall_stands_on_the_ground_at_any_height_of_the_base(height):
-    bare = mask(lambda m: m.codes * (m.codes != yard.WALL))
+    bare = mask(lambda m: m.codes * (m.codes != weave.WALL))
     _, feed = play(messages(moments()[:60], semantic_segmentation=bare, **high_base(height)))
     grid = feed.stream.mapper.terrain.grid
     rows = np.nonzero(grid.codes >= RAISED)[0]
     assert feed.stream.mapper.ground.base_height == pytest.approx(height, abs=0.03)
     assert len(rows) > 40
     np.testing.assert_allclose(
-        (rows + 0.5) * grid.resolution + grid.origin[1], yard.WALL_AT, atol=0.1
+        (rows + 0.5) * grid.resolution + grid.origin[1], weave.WALL_AT, atol=0.1
     )
 
 
@@ -184,7 +184,7 @@ def test_a_camera_that_pans_and_nods_is_placed_by_its_joint_at_each_stamp():
         mounts = moment.mount, run[min(moment.number + 1, len(run) - 1)].mount
         middle = pose_matrix(XYZ, (0, 0, 0))
         middle[:3, :3] = Rotation.from_matrix([each[:3, :3] for each in mounts]).mean().as_matrix()
-        return yard.transform(moment.header("base_link", yard.STEP // 2), "optical", middle)
+        return weave.transform(moment.header("base_link", weave.STEP // 2), "optical", middle)
 
     def wrong_share(data):
         known = (data.footprint > 0) & (plain().footprint > 0)
@@ -210,15 +210,16 @@ def test_transforms_at_a_stamp_are_those_of_scipy():
     rng, tree = np.random.default_rng(0), Transforms()
     turns = Rotation.from_rotvec(np.cumsum(rng.normal(0, 0.05, (9, 3)), axis=0))
     arm = pose_matrix((1, 2, 3), (0.1, 0.2, 0.3))
-    tree.add(yard.transform(cdr.build_header(0, "base"), "lidar", arm))
+    tree.add(weave.transform(cdr.build_header(0, "base"), "lidar", arm))
     for number, turn in enumerate(turns):
         matrix = np.eye(4)
         matrix[:3, :3] = turn.as_matrix()
         tree.add(
-            yard.transform(cdr.build_header((5 + number) * yard.STEP, "base"), "head", matrix), True
+            weave.transform(cdr.build_header((5 + number) * weave.STEP, "base"), "head", matrix),
+            True,
         )
     for number in range(8):
-        found = arm @ tree.between("lidar", "head", (5 + number) * yard.STEP + yard.STEP // 2)
+        found = arm @ tree.between("lidar", "head", (5 + number) * weave.STEP + weave.STEP // 2)
         np.testing.assert_allclose(
             found[:3, :3], turns[number : number + 2].mean().as_matrix(), atol=1e-9
         )
@@ -257,7 +258,7 @@ def test_a_wall_that_passes_for_ground_and_fills_the_view_is_no_wrong_mount(firs
         def wall(rays, depth, _, gap=4.2 - x):
             np.minimum(depth, gap / rays[:, 0], out=depth, casting="unsafe")
 
-        rig.stream.add_odometry(Odometry.planar(step * yard.STEP, (x, 0, 0), (step < 38, 0, 0)))
+        rig.stream.add_odometry(Odometry.planar(step * weave.STEP, (x, 0, 0), (step < 38, 0, 0)))
         rig.look(64, 48, wall)
         assert not rig.stream.faults.active
 
@@ -317,6 +318,20 @@ def test_a_clock_jump_is_a_warning_in_one_report(shipped):
         feed.stream.add_odometry(Odometry.planar(round(seconds * SECOND), (0, 0, 0), (0, 0, 0)))
         said += [each.message for each in health.reports().values() if each.level == WARN]
     assert sum("clock jump" in each for each in said) == 1
+
+
+@pytest.mark.parametrize(
+    ("frames", "is_believed"), [((0,), False), ((1, 3, 5), False), ((2, 3, 4, 5), True)]
+)
+def test_a_flat_speck_of_a_foreign_id_enters_the_map_only_if_it_stays(frames, is_believed):
+    def speck(rays, depth, mask):
+        mask[np.hypot(rays[:, 0] * depth - 1.5, rays[:, 1] * depth) < 0.3] = 99
+
+    rig = Rig()
+    for step in range(max(frames) + 1):
+        rig.stream.add_odometry(Odometry.planar(step * weave.STEP, (0, 0, 0), (0, 0, 0)))
+        rig.look(paint=speck if step in frames else lambda *_: None)
+    assert (len(rig.cells(FOREIGN)) > 40) if is_believed else (len(rig.cells(FOREIGN)) < 10)
 
 
 def test_an_id_that_the_table_lacks_is_named():
