@@ -81,38 +81,19 @@ def advance(
         heading: How a headingless base turns; without it, it does not.
     """
     dynamics = predictor.dynamics
-    if dynamics.headingless:
-        actions = into_body(states, actions)
-    departure = predictor.departure(states[4:PLANAR], actions)
-    after, step = _advance(
+    in_body = into_body(states, actions) if dynamics.headingless else actions
+    departure = predictor.departure(states[4:PLANAR], in_body)
+    after, step = advance_compiled(
         predictor.tables, Kinematics.of(dynamics), states, actions, *ground, widening, departure
     )
     if heading and dynamics.headingless:
         _turn_base(after, heading(after))
-        _remember(states, after, actions, step.leaf, step.unpublished)
+        _remember(states, after, in_body, step.leaf, step.unpublished)
     return after, step
 
 
 @compiled
-def advance_linear(
-    tables: Tables,
-    kinematics: Kinematics,
-    states: Floats,
-    actions: Floats,
-    latents: Floats,
-    ground: Ints,
-    status: Ints,
-    widening: Floats,
-) -> tuple[Floats, Step]:
-    """`advance`, where neither a nominal model nor a `heading` has to be asked in Python."""
-    actions = into_body(states, actions) if kinematics.headingless else actions
-    return _advance(
-        tables, kinematics, states, actions, latents, ground, status, widening, np.zeros((0, 0))
-    )
-
-
-@compiled
-def _advance(
+def advance_compiled(
     tables: Tables,
     kinematics: Kinematics,
     states: Floats,
@@ -123,6 +104,8 @@ def _advance(
     widening: Floats,
     departure: Floats,
 ) -> tuple[Floats, Step]:
+    """`advance`, given its `Predictor.departure` and with no `heading`."""
+    actions = into_body(states, actions) if kinematics.headingless else actions
     situations = Situations(states[4:PLANAR], states[PLANAR:], latents, ground, status)
     step = predict(tables, situations, actions, widening, departure)
     after = _move(states, step.mean, step.leaf, step.unpublished, kinematics)

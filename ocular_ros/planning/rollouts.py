@@ -9,7 +9,6 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.errors import OcularError
 from ocular_ros.model.model import Model
-from ocular_ros.model.predictor import Step
 from ocular_ros.model.stepping import Heading, Kinematics, advance, into_odom, states_of
 from ocular_ros.model.tracking import Widening
 from ocular_ros.motion.history import remembered_steps
@@ -138,7 +137,8 @@ class CalibratedRollouts:
         `braking_limits`, and its actions are overwritten.
         """
         actions = np.ascontiguousarray(actions, dtype=float)
-        if actions.shape[1] != len(self.model.dynamics.action) or not np.isfinite(actions.sum()):
+        is_shaped = actions.shape[1:-1] == (len(self.model.dynamics.action),) and len(actions)
+        if not (is_shaped and np.isfinite(actions.sum())):
             raise OcularError("actions must be finite and shaped steps x action fields x rollouts")
         braking = Braking(
             np.asarray([] if brake_from is None else brake_from, dtype=np.int64),
@@ -177,37 +177,23 @@ class CalibratedRollouts:
         course = Course.of(actions, braking, ending, bool(model.tube_thresholds2.size))
         count, dynamics, tables = actions.shape[2], model.dynamics, model.predictor.tables
         needs_python = dynamics.function or (self._heading and dynamics.headingless)
-
-        def take(
-            number: int, states: Floats, under: tuple[Floats, Ints, Ints]
-        ) -> tuple[Floats, Step]:
-            brake_as_due(course, number, states)
-            states, step = advance(
-                model.predictor, states, actions[number], under, widening, self._heading
-            )
-            record(course, number + 1, states, step, tables.log_volume)
-            return states, step
-
-        taken, (states, first) = (
-            1,
-            take(0, self.start.repeat(count, axis=1), ground.at_start(count)),
-        )
-        while taken < course.steps.max(initial=0):
-            if needs_python:
-                taken, (states, _) = taken + 1, take(taken, states, ground.under(states))
+        states, taken = self.start.repeat(count, axis=1), 0
+        while not taken or taken < course.steps.max(initial=0):
+            if taken and not needs_python:
+                fixed = tables, Kinematics.of(dynamics), ground.cells, widening
+                taken, states, stale, poses = run_on(course, *fixed, states, taken, scouted)
+                if len(stale):
+                    ground.encode(stale, poses)
                 continue
-            taken, states, stale, poses = run_on(
-                course,
-                tables,
-                Kinematics.of(dynamics),
-                ground.cells,
-                widening,
-                states,
-                taken,
-                scouted,
+            under = ground.under(states) if taken else ground.at_start(count)
+            brake_as_due(course, taken, states)
+            states, step = advance(
+                model.predictor, states, actions[taken], under, widening, self._heading
             )
-            if len(stale):
-                ground.encode(stale, poses)
+            if not taken:
+                first = step
+            taken += 1
+            record(course, taken, states, step, tables.log_volume)
         leaf, status = course.leaf[:taken], course.status[:taken]
         radius = self._radii.of(first, course.spread[:taken], leaf, self._widening.tube)
         return Rollouts(course.states[:taken], radius, leaf, status), course.steps

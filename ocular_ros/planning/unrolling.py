@@ -8,7 +8,7 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.model.predictor import Step, Tables, xi_of
-from ocular_ros.model.stepping import PLANAR, Kinematics, advance_linear
+from ocular_ros.model.stepping import PLANAR, Kinematics, advance_compiled
 from ocular_ros.planning.ground import Cells, cells_under
 
 _STILL_SLOWING = 0.99
@@ -76,18 +76,20 @@ def run_on(
 ) -> tuple[int, Floats, Ints, Floats]:
     """Go on from the `states` after `taken` steps, to the end or to ground that is not encoded.
 
-    A call of the encoder costs as much as ten footprints. So it then guesses `scouted` more steps,
-    as if the ground stayed the same, and has their cells encoded too.
+    The nominal model must be linear. A call of the encoder costs as much as ten footprints, so
+    the next `scouted` steps are guessed, as if the ground stayed the same, and encoded with it.
 
     Returns:
         The steps now taken, the states after them, and the cells to encode with their poses.
     """
     rows, status, stale, poses = cells_under(cells, states)
+    linear = np.zeros((0, 0))
     while not len(stale):
         brake_as_due(course, taken, states)
-        states, step = advance_linear(
-            tables, kinematics, states, course.actions[taken], cells.latents, rows, status, widening
-        )
+        states, step = advance_compiled(
+            tables, kinematics, states, course.actions[taken], cells.latents,
+            rows, status, widening, linear,
+        )  # fmt: skip
         taken += 1
         if record(course, taken, states, step, tables.log_volume):
             break
@@ -96,9 +98,9 @@ def run_on(
         guessed = states
         for number in range(taken, min(taken + scouted * (len(stale) > 0), len(course.actions))):
             brake_as_due(course, number, guessed)
-            guessed, _ = advance_linear(
+            guessed, _ = advance_compiled(
                 tables, kinematics, guessed, course.actions[number], cells.latents,
-                last_rows, last_status, widening,
+                last_rows, last_status, widening, linear,
             )  # fmt: skip
             _, _, more, more_poses = cells_under(cells, guessed)
             stale, poses = np.concatenate((stale, more)), np.concatenate((poses, more_poses))
