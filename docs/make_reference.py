@@ -76,20 +76,24 @@ print(f"""\
 # Reference
 
 [Commands](#commands), then each node's topics, the [launch arguments](#launch-arguments) and the
-[settings](#settings).
+[settings](#settings). [How it works](model.md#terms) defines the terms.
 
 ## Commands
+
+Each exits with status 1 on an error, and 2 on a wrong command line.
 
 {commands}
 
 ## Node `ocular`
 
-`ocular_calibrator` is a lifecycle node. Configuring loads the model and compiles; only an active
-node subscribes and publishes. It hears every publisher of an input, whatever its QoS, and stamped
-commands beside plain ones. An image input also finds its `/compressed` or `/compressedDepth` form.
-Messages are handled in order of arrival. Humble does not give that order, so there the messages of
-a backlog are taken to have come evenly spaced. It reads only the command that its preset names,
-and with `terrain.source: none` only that and `odom`.
+The calibrator, which `ocular_calibrator` starts, is a lifecycle node. Configuring loads the model
+and compiles; only an active node subscribes and publishes. Of the inputs below, it reads only the
+command that `dynamics.model` names and the images that `terrain.source` needs.
+
+- It hears every publisher of an input, whatever its QoS, and stamped commands beside plain ones.
+- An image input also finds its `/compressed` or `/compressedDepth` form.
+- Messages are handled in order of arrival. Humble does not give that order, so there the messages
+  of a backlog are taken to have come evenly spaced.
 
 {topic_table(inputs | interface.CALIBRATOR_REQUESTS)}
 
@@ -115,8 +119,9 @@ All fields are float64, in the body frame at the start of the step.
 | `radius2` | The region is (s − mean)ᵀ cov⁻¹ (s − mean) ≤ `radius2`, in any sub-block too. |
 | `status` | {statuses}. From 2 up the row is the fallback. |
 | `fault` | 0, or the sum of the faults in the inputs: {faults}. |
-| `leaf`, `scale` | The leaf, or −1; and ξ, the volume over the uncalibrated one to the power 2/d. |
-| `alpha`, `confidence`, `widening` | The levels in force, and the tracked factor on `cov`. |
+| `leaf` | The number of the leaf, or −1 for the fallback. |
+| `scale` | ξ: the factor on the preset's covariance that would give a region of the same volume. |
+| `alpha`, `confidence`, `widening` | Those settings, and the tracked factor that `cov` includes. |
 | `start_x`, `start_y`, `start_yaw` | The starting pose in `odom`. |
 | `model_id` | A checksum of the model. |
 
@@ -133,10 +138,11 @@ A linear state with vx and vy but neither yaw nor wz is treated as the double in
 ## Guard and planner
 
 Both take `odom` and the calibrator's `ocular/model`, `ocular/gaussians`, `ocular/widening` and
-`ocular/terrain`. They read no model folder, and ignore `model`, `alpha` and `confidence`. Until the
-calibrator's model has come, they subscribe to nothing else and command nothing. They follow a new
-model without stopping, and brake if the rows come from another one for over 2 s. Their
-`/diagnostics` give the state and its reason.
+`ocular/terrain`; for a model with no camera, `depth` and `camera_info` in place of the last. They
+read no model folder, and ignore `model`, `alpha` and `confidence`. Until the calibrator's model has
+come, they subscribe to nothing else and command nothing. They follow a new model without stopping,
+and brake if the rows come from another one for over 2 s. Their `/diagnostics` give the state and
+its reason.
 
 They publish the command that the model's preset names: `cmd_vel`, `cmd_accel` or `ackermann_cmd`.
 
@@ -188,10 +194,12 @@ It also publishes:
 | `sim:=true` or `sim:=isaac`, `sim_map:=` | A simulator, with the shipped model by default. |
 | `rviz:=true` | Starts RViz. The same topics serve Foxglove. |
 
-`params_file:=` and `map:=` stand in for an empty `settings` and `sim_map`. Nav2 uses those two
-names, so in a launch file that includes both, give `settings`. No default or environment variable
-of ours reaches what is included next. If one of its processes ends or cannot start, or the launch
-itself is killed, the others stop; only RViz may be closed alone.
+If `settings` or `sim_map` is not given, `params_file:=` or `map:=` takes its place. Nav2 uses those
+two names too, so in a launch file that includes both, give `settings`. No default or environment
+variable of ours reaches what is included next.
+
+If one of the processes ends or cannot start, or the launch itself is killed, the others stop; only
+RViz may be closed alone.
 
 ## Settings
 
@@ -204,13 +212,16 @@ model folder fixes `dynamics.*`, `terrain.source`, the class names, `footprint.*
 Nodes, the launch file and `--config` read the file's sections by one rule:
 
 - A node's own section beats `/**`, wherever it stands. A later file or `-p` beats an earlier one.
-- What is unset for another node comes from the calibrator's section, except the command topics.
-  The calibrator takes only `planner.*` and `simulator.*` from theirs.
-- A file for other nodes alone, or for one calibrator in another namespace, is refused.
+- Guard, planner and simulator take what their own sections lack from the calibrator's, except the
+  command topics. The calibrator takes only `planner.*` and `simulator.*` from theirs.
+- A file with nothing for our nodes, or whose only calibrator is in another namespace, is refused.
 
 `ros2 param set` works on a running calibrator. `alpha`, `confidence`, `monitor.enabled` and `model`
 keep the map, as does `learning.*` unless learning starts or stops; any other change starts it
 afresh. What was learned is kept until `model` is set. A change that cannot be applied is refused
 whole.
+
+The `dynamics` settings describe the nominal model, s' = A s + B a + w: the next state from the
+state s and the action a, with noise w of covariance Q. The guard shares the `planner` settings.
 
 {table(("setting", "default", "allowed", "meaning"), *settings)}""")

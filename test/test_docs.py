@@ -11,6 +11,7 @@ import pytest
 import typer
 from ruamel.yaml import YAML
 
+from ocular_ros import api
 from ocular_ros.cli import app
 from ocular_ros.installed import shipped_model
 from ocular_ros.messages import cdr
@@ -43,16 +44,21 @@ def test_the_reference_is_current():
     assert _run("docs/make_reference.py") == (ROOT / "docs/reference.md").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_what_a_page_names_exists(page):
-    text, fields = page.read_text(), setting_fields()
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page
         assert file.exists()
         headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
         ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_what_a_page_names_exists(page):
+    text, fields = page.read_text(), setting_fields()
+    assert set(re.findall(r"\bapi\.(?!py`)(\w+)", text)) <= set(api.__all__)
     groups = "|".join({name.partition(".")[0] for name in fields if "." in name})
     assert set(re.findall(rf"`((?:{groups})\.(?!py`)\w+)`", text)) <= set(fields)
     for block in _blocks(page, "yaml"):

@@ -220,7 +220,8 @@ def test_a_base_that_will_not_turn_on_the_spot_still_comes_round(robots, turning
 
 
 def test_the_documented_cost_of_ones_own_steers_the_plan(shipped):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/planning.md").read_text(), re.S)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    (example,) = (each for each in examples if "Pilot(" in each)
     given = {"model": shipped, "settings": POINT.settings, "odometry": _moving(1), "grid": _grid()}
     exec(example, given)
     plain = Pilot(shipped, POINT.settings)
