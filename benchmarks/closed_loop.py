@@ -21,7 +21,7 @@ def run() -> None:
         trial = run_trial(world, ROBOT, model, ROBOT.settings, seed)
         judged = evaluate(model, trial.transitions)
         results["in-process"].append(
-            (trial.outcome == "success", trial.steps, judged.covered[~judged.fell_back].mean())
+            (trial.outcome == "success", trial.steps, judged.covered.mean())
         )
         arguments = [
             "--params-file",

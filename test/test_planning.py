@@ -163,7 +163,7 @@ def test_the_tube_holds_in_closed_loop(shipped):
         )
         for s in range(8)
     ]
-    held, of = np.sum([trial.tube_hits for trial in trials], axis=0).T
+    held, of, _ = np.sum([trial.tube_hits for trial in trials], axis=0).T
     assert len(of) == len(shipped.tube.shapes)
     # Overlapping windows are worth about one in every `step`.
     assert np.all(held / of >= 0.9 - 3 * np.sqrt(0.09 * np.arange(1, len(of) + 1) / of))

@@ -31,8 +31,10 @@ _ROWS_AT_A_TIME = 5
 _GROWTH = 0.2
 """New rows, as a share of their terrain's, that are worth a fit although the model answers them."""
 _LATEST, _FALLBACKS_WORTH_A_FIT = 100, 10
-_ROWS_AFTER_A_FAILURE = 100
+_FEWEST_NEW_ROWS, _ROWS_AFTER_A_FAILURE = 10, 100
+"""Before the next fit. What made one fail is seldom cured by a second more of driving."""
 _ESTABLISHED_SCORES = 45
+"""About twice what a leaf needs at the default alpha, so that another split leaves it a leaf."""
 _USED_SHARE = 0.85
 """Of a leaf's range of speeds: the rest is the margin around what it was fitted on."""
 
@@ -70,13 +72,9 @@ class Learner:
     @property
     def activity(self) -> str:
         """What it is doing, in a word or two."""
-        return (
-            "calibrating"
-            if self._pending
-            else "collecting"
-            if self._trial is None
-            else "trying a candidate"
-        )
+        if self._pending:
+            return "calibrating"
+        return "collecting" if self._trial is None else "trying a candidate"
 
     def step(self) -> bool:
         """Do what is due. Returns whether the calibrator now runs another model."""
@@ -113,9 +111,7 @@ class Learner:
 
     def _fit_is_due(self) -> bool:
         fresh = self.store.added - self._fit.rows_before
-        if self._pending or fresh < (
-            _ROWS_AFTER_A_FAILURE if self.problem else FEWEST_OUTCOMES // 3
-        ):
+        if self._pending or fresh < (_ROWS_AFTER_A_FAILURE if self.problem else _FEWEST_NEW_ROWS):
             return False
         if self._trial is not None and len(self._trial) < FEWEST_OUTCOMES:
             return False
@@ -168,10 +164,8 @@ class Learner:
             names = ", ".join(running.settings.classes.names[code - 1] for code in sorted(lost))
             self.problem = f"a new model would forget {names}: drive there too"
             return
-        self._trial, self._tried_changes = (
-            Trial(candidate, running, self._calibrator.tracking.enabled),
-            self._fit.changes,
-        )
+        self._trial = Trial(candidate, running, self._calibrator.tracking.enabled)
+        self._tried_changes = self._fit.changes
         self._trial.add(self.store.since(self._fit.rows_before)[-MOST_OUTCOMES:])
 
     def _swap(self, trial: Trial) -> None:

@@ -24,9 +24,10 @@ Point = tuple[float, float]
 
 _NOWHERE = (math.nan, math.nan)
 _ROOM_BESIDE_A_LINE = 0.5
+"""Metres beyond the margin, for the tube. A line with less would be driven at a crawl."""
 _ROUTE_TICKS = 5
-_STALL_SECONDS = 4.0
-_PROGRESS_METRES = 0.15
+_PROGRESS_METRES, _STALL_SECONDS = 0.15, 4.0
+"""A robot that gains less in so long is stalled. That is far under a creep, and allows a turn."""
 _GO_ROUND_METRES, _GO_ROUND_SECONDS, _MOST_GO_ROUNDS = 4.5, 2.0, 2
 """A car cannot reach a goal that lies beside it. After so long, it drives off and comes again."""
 
@@ -149,16 +150,12 @@ class Pilot(Driver):
 
     def _pass_goals(self, odometry: Odometry) -> None:
         settings, here = self._settings, odometry.position[:2]
-        if (
-            self._journey.detour
-            and math.dist(here, self._journey.detour[0]) <= settings.subgoal_tolerance
-        ):
-            self._journey.detour = []
-            self._leg = _Leg()
+        journey = self._journey
+        if journey.detour and math.dist(here, journey.detour[0]) <= settings.subgoal_tolerance:
+            journey.detour, self._leg = [], _Leg()
         while len(self.goals) > 1 and math.dist(here, self.goals[0]) <= settings.subgoal_tolerance:
             del self.goals[0]
-            self._journey.detour, self._journey.go_rounds = [], 0
-            self._leg = _Leg()
+            journey.detour, journey.go_rounds, self._leg = [], 0, _Leg()
         at_rest = math.hypot(*odometry.twist[:2]) <= settings.rest_speed
         if (
             len(self.goals) == 1
@@ -166,7 +163,7 @@ class Pilot(Driver):
             and math.dist(here, self.goals[0]) <= settings.goal_tolerance
         ):
             self.goals.clear()
-            self._journey.state_at_rest = "arrived"
+            journey.state_at_rest = "arrived"
             self.mppi.reset()
 
     def scene(self) -> Scene:
@@ -212,10 +209,8 @@ class Pilot(Driver):
             spots = complex(x, y) + _GO_ROUND_METRES * np.exp(1j * (yaw + turns))
             room = values_at(scene.clearance, spots.real.copy(), spots.imag.copy())
             best = spots[np.argmax(room.clip(max=_GO_ROUND_METRES) - np.abs(turns))]
-            self._journey.detour, self._journey.go_rounds = (
-                [(best.real, best.imag)],
-                self._journey.go_rounds + 1,
-            )
+            self._journey.detour = [(best.real, best.imag)]
+            self._journey.go_rounds += 1
         else:
             return
         self._leg = _Leg()

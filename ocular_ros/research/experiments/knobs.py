@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.model.model import LEARNED, PAPER, UNCALIBRATED
-from ocular_ros.research.experiments.planning import Contender, calibrated_on_roads, run_cells
+from ocular_ros.research.experiments.planning import (
+    Contender,
+    calibrated_on_roads,
+    run_cells,
+    tally,
+)
 from ocular_ros.research.experiments.suites import CALIBRATION_STEPS, SUITES, Track, untracked
 from ocular_ros.research.methods import fit_method, without_tube
 
@@ -39,9 +44,7 @@ def sweep_knobs(
             "map": "practice and random",
             "method": name,
             "knob": knob,
-            "trials": len(results),
-            "success": 100 * np.mean([each.outcome == "success" for each in results]),
-            "collision": 100 * np.mean([each.outcome == "collision" for each in results]),
+            **tally(results),
             "speed": np.mean(
                 [np.hypot(*each.transitions.twist[:, :2].T).mean() for each in results]
             ),

@@ -26,9 +26,7 @@ from ocular_ros.research.sim.world import World
 from ocular_ros.settings import Settings
 
 _TRIALS_A_JOB = 10
-_ANIMATED = ("nocp", "ocular", LEARNED)
-
-
+_ANIMATED = (UNCALIBRATED, PAPER, LEARNED)
 _BEST_SPEED_CAP, _BEST_MARGIN = 1.2, 0.15
 """The boldest that `sweep_knobs` finds safe for the uncalibrated model, and with no tube."""
 
@@ -133,6 +131,15 @@ def run_cells(
     return results
 
 
+def tally(trials: Sequence[Trial]) -> dict[str, float]:
+    """Their number, the share (%) of each outcome, and that of the ticks that fell back."""
+    figures: dict[str, float] = {"trials": len(trials)}
+    for outcome in ("success", "collision", "timeout"):
+        figures[outcome] = 100 * sum(trial.outcome == outcome for trial in trials) / len(trials)
+    fallback = np.average([each.fallback for each in trials], weights=[t.steps for t in trials])
+    return figures | {"fallback": 100 * float(fallback)}
+
+
 def _trials(
     suite: Suite, names: Sequence[str], contender: Contender, first_seed: int
 ) -> list[Trial]:
@@ -157,14 +164,14 @@ def _summary(
     rows = []
     for (name, method), trials in results.items():
         steps = [trial.steps for trial in trials if trial.outcome == "success"]
-        row: dict[str, Any] = {"suite": suite, "map": name, "method": method, "trials": len(trials)}
-        for outcome in ("success", "collision", "timeout"):
-            row[outcome] = 100 * sum(trial.outcome == outcome for trial in trials) / len(trials)
+        row: dict[str, Any] = {"suite": suite, "map": name, "method": method, **tally(trials)}
         row["steps"], row["steps_std"] = (np.mean(steps), np.std(steps)) if steps else (None, None)
         hits = np.sum([trial.tube_hits for trial in trials], axis=0)
-        rows.append(
-            row | {f"tube_{step}": 100 * held / of for step, (held, of) in enumerate(hits, 1) if of}
-        )
+        for step, (held, promised, windows) in enumerate(hits, 1):
+            if promised:
+                row[f"tube_{step}"] = 100 * held / promised
+                row["fallback_in_tube"] = 100 * (1 - promised / windows)
+        rows.append(row)
     return PlanningResults(
         rows, world, {method: (t.transitions.pose, t.outcome) for method, t in shown.items()}
     )

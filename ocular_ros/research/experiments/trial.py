@@ -18,6 +18,7 @@ from ocular_ros.research.sim.referee import Referee
 from ocular_ros.research.sim.simulator import Robot, Simulator
 from ocular_ros.research.sim.world import World
 from ocular_ros.settings import Settings
+from ocular_ros.status import Status
 from ocular_ros.stream import Recorder
 
 
@@ -29,7 +30,9 @@ class Trial(NamedTuple):
     steps: int
     transitions: Transitions
     tube_hits: Ints
-    """Horizon steps x 2: how many tubes held the robot, out of how many."""
+    """Horizon steps x 3, as `TubeAuditor.hits`."""
+    fallback: float
+    """The share of the executed commands whose answer was the fallback."""
 
 
 def relay(calibrator: Calibrator, supervisor: Supervisor, now: float) -> None:
@@ -54,7 +57,10 @@ def run_trial(
 ) -> Trial:
     """Drive through the world's goals. `as_in_paper` lets xi shrink a tube, and tracks nothing."""
     simulator, recorder = Simulator(world, robot, seed), Recorder(settings)
-    calibrator = Calibrator(model, settings, lambda _: None, recorder.add)
+    statuses: list[int] = []
+    calibrator = Calibrator(
+        model, settings, lambda answer: statuses.append(answer.gaussians.status[0]), recorder.add
+    )
     if as_in_paper:
         calibrator.use(calibrator.model, tracked=False)
     pilot = Pilot(model, settings, seed, may_shrink=as_in_paper, heading=face_travel)
@@ -77,4 +83,5 @@ def run_trial(
             auditor.add(simulator.odometry, grid, stream.history.row(), command)
         simulator.step(command)
         referee.judge_step(simulator.pose, simulator.twist)
-    return Trial(referee.outcome, referee.steps, recorder.result(), auditor.hits)
+    fallback = float(np.mean(np.array(statuses) >= Status.STALE_IMAGES))
+    return Trial(referee.outcome, referee.steps, recorder.result(), auditor.hits, fallback)

@@ -23,7 +23,8 @@ class TubeAuditor:
         self._window: deque[tuple[Odometry, Grid, Floats, Floats]] = deque(
             maxlen=len(self._shapes) + 1
         )
-        self.hits = np.zeros((len(self._shapes), 2), dtype=np.int64)
+        self.hits = np.zeros((len(self._shapes), 3), dtype=np.int64)
+        """For each step: the tubes that held the robot, those that met no fallback, and all."""
 
     def add(self, odometry: Odometry, grid: Grid, history: Floats, command: Floats) -> None:
         """Note the command that is executed from `odometry`."""
@@ -40,4 +41,4 @@ class TubeAuditor:
         error = position_errors(rolled.states.T.copy(), poses[1:]) / rolled.radius[:, None]
         inside = mahalanobis2(error, self._shapes) <= 1
         promised = np.logical_and.accumulate(rolled.leaf >= 0)  # The fallback promises nothing.
-        self.hits += np.stack([inside & promised, promised], axis=1)
+        self.hits += np.stack([inside & promised, promised, np.ones_like(promised)], axis=1)

@@ -3,20 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ocular_ros.model.model import AFFINE, LEARNED, PAPER
 from ocular_ros.report.charts import Setting, coverage_chart, safety_chart
 from ocular_ros.report.coverage import Interval
 from ocular_ros.report.page import Page, Picture, Section
+from ocular_ros.research.sim.maps import CORRIDORS, ROADS
 
 Row = Mapping[str, Any]
-OURS = ("ocular", "ocular-affine", "ocular-learned")
-_ROADS = ("icySide", "icyMain", "icyMiddle")
+OURS = (PAPER, AFFINE, LEARNED)
+_REGIONS = {"ID": "asphalt", "OOD": "other ground"}
+"""The rows keep the paper's words: in and out of the uncalibrated model's distribution."""
 
-# Marques and Berenson (2026), from the project page: ID / OOD coverage, then ID / OOD volume.
+# Marques and Berenson (2026), from the project page. For each of ROADS: the coverage on asphalt and
+# on ice, then the volume on each.
 _PAPER_COVERAGE = {
-    "nocp": ("90.0 / 56.7; 1.00 / 0.28",) * 3,
-    "split": ("99.5 / 89.6; 3.73 / 1.03", "100.0 / 98.4; 8.68 / 2.40", "99.1 / 85.9; 3.07 / 0.85"),
-    "lucca": ("91.1 / 91.5; 1.08 / 1.13", "90.1 / 91.4; 1.02 / 1.10", "90.1 / 90.9; 1.02 / 1.13"),
-    "ocular": ("91.5 / 90.1; 1.03 / 1.02", "90.4 / 90.1; 1.02 / 1.02", "91.1 / 90.6; 1.06 / 1.06"),
+    "nocp": ((90.0, 56.7, 1.00, 0.28),) * 3,
+    "split": ((99.5, 89.6, 3.73, 1.03), (100.0, 98.4, 8.68, 2.40), (99.1, 85.9, 3.07, 0.85)),
+    "lucca": ((91.1, 91.5, 1.08, 1.13), (90.1, 91.4, 1.02, 1.10), (90.1, 90.9, 1.02, 1.13)),
+    "ocular": ((91.5, 90.1, 1.03, 1.02), (90.4, 90.1, 1.02, 1.02), (91.1, 90.6, 1.06, 1.06)),
 }
 _PAPER_PLANNING = {
     "nocp": ("0%",) * 3,
@@ -33,19 +37,18 @@ _PAPER_PLANAR = {
 
 
 def coverage_table(rows: Sequence[Row]) -> list[list[str]]:
-    """One line for each method and map, under a header."""
-    table = [["method", "map", "coverage ID", "coverage OOD", "volume ID", "volume OOD", "paper"]]
-    cells = {(row["method"], row["map"], row["region"]): row for row in rows}
-    for method in dict.fromkeys(row["method"] for row in rows):
-        for name in dict.fromkeys(row["map"] for row in rows):
-            pair = [cells[method, name, region] for region in ("ID", "OOD")]
-            line = [f"{row['coverage']:.1f} ± {row['coverage_std']:.1f}" for row in pair]
-            line += [f"{row['volume']:.2f} ± {row['volume_std']:.2f}" for row in pair]
-            if "coverage_gravel" in pair[1]:
-                line[1] += (
-                    f" (ice {pair[1]['coverage_ice']:.1f}, gravel {pair[1]['coverage_gravel']:.1f})"
-                )
-            table.append([method, name, *line, _paper(_PAPER_COVERAGE, pair[0])])
+    """One line for each method, map and kind of ground, under a header."""
+    table = [["method", "map", "ground", "coverage (%)", "volume", "fallback", "in the paper"]]
+    for row in _by_method(rows):
+        coverage, paper = f"{row['coverage']:.1f} ± {row['coverage_std']:.1f}", ""
+        if "coverage_gravel" in row:
+            coverage += f" (ice {row['coverage_ice']:.1f}, gravel {row['coverage_gravel']:.1f})"
+        if row["suite"] == "camera" and row["method"] in _PAPER_COVERAGE:
+            figures = _PAPER_COVERAGE[row["method"]][ROADS.index(row["map"])]
+            paper = "{:.1f}%, volume {:.2f}".format(*figures[row["region"] == "OOD" :: 2])
+        volume = f"{row['volume']:.2f} ± {row['volume_std']:.2f}"
+        names = row["method"], row["map"], _REGIONS[row["region"]]
+        table.append([*names, coverage, volume, f"{row['fallback']:.1f}%", paper])
     return _without_empty_columns(table)
 
 
@@ -56,20 +59,18 @@ def coverage_page(rows: Sequence[Row]) -> Page:
     verdict = (
         "On maps that they never saw, the three ocular methods cover at least "
         f"{lowest['coverage']:.1f}% "
-        f"({lowest['method']}, {lowest['map']}, {lowest['region']}); the target is 90%."
+        f"({lowest['method']}, {lowest['map']}, {_REGIONS[lowest['region']]}); the target is 90%."
     )
     intervals = {
-        f"{row['method']}, {row['map']}, {row['region']}": Interval(
+        f"{row['method']}, {row['map']}, {_REGIONS[row['region']]}": Interval(
             *((row["coverage"] + side * row["coverage_std"]) / 100 for side in (0, -1, 1))
         )
         for row in ours
     }
     note = (
-        "Mean and standard deviation over calibration seeds. ID is asphalt and OOD is the rest. "
-        "Volume is the "
-        "median ratio to an oracle that scales the model's own Gaussian just enough. The paper's "
-        "column is "
-        "ID / OOD coverage; ID / OOD volume, from its own simulator."
+        "Mean and standard deviation over calibration seeds. Volume is the median ratio to the "
+        "uncalibrated Gaussian, scaled with knowledge of the truth to cover exactly 90%. The "
+        "paper's figures are from its own simulator."
     )
     sections = [
         Section("Our methods", picture=coverage_chart(intervals, 0.9)),
@@ -85,29 +86,26 @@ def coverage_page(rows: Sequence[Row]) -> Page:
 
 def planning_table(rows: Sequence[Row]) -> list[list[str]]:
     """One line for each method and map, under a header."""
-    table = [["method", "map", "success", "collisions", "time-outs", "steps", "paper"]]
-    methods = list(dict.fromkeys(row["method"] for row in rows))
-    for row in sorted(rows, key=lambda each: methods.index(each["method"])):
+    table = [["method", "map", "success", "collisions", "time-outs", "steps", "fallback", "paper"]]
+    for row in _by_method(rows):
         shares = [f"{row[name]:.0f}%" for name in ("success", "collision", "timeout")]
         steps = "none" if row["steps"] is None else f"{row['steps']:.0f} ± {row['steps_std']:.0f}"
-        paper = _paper(_PAPER_PLANNING, row)
-        if row["suite"] == "planar" and row["method"] in _PAPER_PLANAR:
-            paper = _PAPER_PLANAR[row["method"]]["SLHU".index(row["map"])]
-        table.append([row["method"], row["map"], *shares, steps, paper])
+        paper = ""
+        if row["suite"] == "camera" and row["method"] in _PAPER_PLANNING:
+            paper = _PAPER_PLANNING[row["method"]][ROADS.index(row["map"])]
+        elif row["suite"] == "planar" and row["method"] in _PAPER_PLANAR:
+            paper = _PAPER_PLANAR[row["method"]][CORRIDORS.index(row["map"])]
+        table.append([row["method"], row["map"], *shares, steps, f"{row['fallback']:.1f}%", paper])
     return _without_empty_columns(table)
 
 
 def tube_table(rows: Sequence[Row]) -> list[list[str]]:
     """Closed-loop coverage of the tube by horizon step, one line for each map."""
-    tubes = {
-        row["map"]: {k[5:]: v for k, v in row.items() if k.startswith("tube_")}
-        for row in rows
-        if "tube_1" in row
-    }
-    steps = list(next(iter(tubes.values()), {}))
-    return [
-        ["map", *steps],
-        *([name, *(f"{share:.1f}" for share in tube.values())] for name, tube in tubes.items()),
+    audited = [row for row in rows if "tube_1" in row]
+    steps = [name for row in audited[:1] for name in row if name.startswith("tube_")]
+    return [["map", *(name.removeprefix("tube_") for name in steps), "fallback"]] + [
+        [row["map"], *(f"{row[name]:.1f}" for name in (*steps, "fallback_in_tube"))]
+        for row in audited
     ]
 
 
@@ -120,7 +118,8 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
     figures = ", ".join(f"{method} in {share:.0f}%" for method, share in worst.items())
     note = (
         "ocular-learned, in closed loop: the share of rollouts of the executed actions whose tube "
-        "held the robot at each step."
+        "held the robot at each step. A rollout promises nothing once it meets the fallback, and "
+        "is left out from there on; the last column is the share that did."
     )
     sections = [
         Section("The first trial of each", picture=animation),
@@ -142,13 +141,14 @@ def planning_page(rows: Sequence[Row], animation: Picture) -> Page:
 
 def knobs_table(rows: Sequence[Row]) -> list[list[str]]:
     """One line for each method and setting, under a header."""
-    return [["method", "setting", "success", "collisions", "speed (m/s)"]] + [
+    return [["method", "setting", "success", "collisions", "speed (m/s)", "fallback"]] + [
         [
             row["method"],
             row["knob"],
             f"{row['success']:.0f}%",
             f"{row['collision']:.0f}%",
             f"{row['speed']:.2f}",
+            f"{row['fallback']:.1f}%",
         ]
         for row in rows
     ]
@@ -171,12 +171,12 @@ def knobs_page(rows: Sequence[Row]) -> Page:
         Section("Every setting", table=knobs_table(rows)),
     ]
     verdict = f"The fastest settings that always arrived: {speeds or 'none'}."
-    return Page("ocular reproduce planning: knobs", verdict, "ocular-learned" in safe, sections)
+    return Page("ocular reproduce planning: knobs", verdict, LEARNED in safe, sections)
 
 
-def _paper(figures: Mapping[str, tuple[str, ...]], row: Row) -> str:
-    known = row["suite"] == "camera" and row["method"] in figures
-    return figures[row["method"]][_ROADS.index(row["map"])] if known else ""
+def _by_method(rows: Sequence[Row]) -> list[Row]:
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    return sorted(rows, key=lambda row: methods.index(row["method"]))
 
 
 def _without_empty_columns(table: list[list[str]]) -> list[list[str]]:

@@ -31,17 +31,13 @@ _STEPS_A_FRAME = 4
 
 
 def coverage_rows(run: ObservedRun) -> list[list[str]]:
-    """Coverage on asphalt and on ice, under a header. Fallback answers are left out."""
-    rows = [["terrain", "ticks", "calibrated", "uncalibrated"]]
+    """Coverage on asphalt and on ice, under a header. It counts fallback answers too."""
+    rows = [["terrain", "ticks", "calibrated", "uncalibrated", "fallback"]]
     for code in (ASPHALT, ICE):
         count, *shares = run.coverage_on(code)
-        rows.append(
-            [
-                CLASSES[code - 1],
-                str(count),
-                *(f"{share:.1%}" if count else "none" for share in shares),
-            ]
-        )
+        shares.append(sum(t.fell_back for t in run.ticks if t.terrain == code) / max(count, 1))
+        figures = [f"{share:.1%}" if count else "none" for share in shares]
+        rows.append([CLASSES[code - 1], str(count), *figures])
     return rows
 
 
@@ -60,7 +56,7 @@ def demo_page(run: ObservedRun, bare: Charge, guarded: Charge) -> Page:
         Section("The guard", charge_words(bare, guarded), charge_picture(bare, guarded)),
         Section(
             "The planner",
-            f"The one-step regions are drawn {_MAGNIFIED} times their size.",
+            f"The calibrated one-step regions are drawn {_MAGNIFIED} times their size.",
             run_picture(run),
         ),
         Section("Coverage", SHORT_RUN_NOTE, table=coverage_rows(run)),
@@ -128,7 +124,7 @@ def run_picture(run: ObservedRun) -> Picture:
         vmin=0,
         zorder=3,
     )
-    for tick in run.ticks[3::6]:
+    for tick in [tick for tick in run.ticks if not tick.fell_back][3::6]:
         outline = ellipse(tick.pose, np.zeros(2), _MAGNIFIED**2 * tick.spread)
         axes.plot(*outline.T, color=_GREEN, linewidth=1.2, zorder=4)
     figure.colorbar(dots, label="speed (m/s)", shrink=0.7)

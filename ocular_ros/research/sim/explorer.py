@@ -16,6 +16,7 @@ from ocular_ros.stream import Recorder, Stream
 _TOP_SPEED = 2.4
 _LARGEST_ACTION = 1.5
 _BRAKING = 0.45
+"""m/s^2 towards a waypoint: gentle enough that the robot seldom slides into a bank."""
 _WAYPOINT_STEPS = 120
 _FARTHEST_WAYPOINT = 9.0
 

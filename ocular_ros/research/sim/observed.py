@@ -17,7 +17,7 @@ from ocular_ros.stream.odometry import OdometryHistory
 
 
 class JudgedTick(NamedTuple):
-    """A calibrated answer whose outcome is known."""
+    """An answer whose outcome is known."""
 
     pose: Floats
     """x, y, yaw in the world frame."""
@@ -27,6 +27,7 @@ class JudgedTick(NamedTuple):
     terrain: int
     covered: bool
     covered_uncalibrated: bool
+    fell_back: bool
 
 
 class ObservedRun:
@@ -62,11 +63,11 @@ class ObservedRun:
                 self._history.at(stamp - self._step),
                 self._history.at(stamp),
             )
-            if start and end and row["status"][0] < Status.STALE_IMAGES:
+            if start and end:
                 self.ticks.append(self._judge(row, start, end))
 
     def coverage_on(self, terrain: int) -> tuple[int, float, float]:
-        """Ticks on a terrain, and the share that the calibrated and uncalibrated regions held."""
+        """Ticks on a terrain, and the share that the published and uncalibrated regions held."""
         ticks = [tick for tick in self.ticks if tick.terrain == terrain]
         count = max(len(ticks), 1)
         return (
@@ -88,4 +89,5 @@ class ObservedRun:
             int(self.world.terrain_at(pose[None])[0]),
             bool(mahalanobis2(outcome - columns_of(row, "mean_"), covariance)[0] <= radius2),
             bool(mahalanobis2(outcome - nominal, dynamics.covariance)[0] <= radius2),
+            bool(row["status"][0] >= Status.STALE_IMAGES),
         )

@@ -28,6 +28,7 @@ class Surface(NamedTuple):
 
 
 ICY = {ICE: Surface(traction=0.567, momentum=0.16)}
+"""Fitted so that the uncalibrated model covers about 56.7% on ice, as in the paper."""
 ROUGH = {
     ASPHALT: Surface(grip=4.0),
     ICE: Surface(traction=0.9, momentum=0.25, grip=0.9, noise=1.2),
