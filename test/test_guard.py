@@ -85,6 +85,21 @@ def test_it_lets_the_robot_leave_a_wall_but_not_come_nearer(model, gap, seen):
     assert _judge(model, (0, 0.8), grid, gap).state == "passing"
 
 
+@pytest.mark.parametrize("bias", [-0.02, 0.02])
+def test_a_biased_fallback_does_not_decide_which_way_a_creep_goes(model, bias):
+    def biased(leaf):
+        gain = leaf.gain.copy()
+        gain[[0, 3], -1] += bias
+        return leaf._replace(gain=gain)
+
+    plain = model.memoryless
+    guard = Guard(replace(plain, leaves=[biased(leaf) for leaf in plain.leaves]), SETTINGS)
+    start = Odometry.planar(0, (WALL_AT - 0.35, 0, 0), (0, 0, 0))
+    into, out = (guard.judge(np.array([v, 0.0]), start, _ground(0)).command[0] for v in (1, -1))
+    assert into <= 0
+    assert out < -0.15
+
+
 def test_a_robot_halted_beside_a_wall_may_steer_past_it_but_not_into_it(model):
     gap, glancing = KEPT_CLEAR - 0.02, math.pi / 2 - 0.25
     assert _judge(model, (0.3, 0.4), _ground(), gap, yaw=glancing).command[0] > 0.15

@@ -45,6 +45,8 @@ class Limits(NamedTuple):
     rest_speed: float
     camera_yaw: float
     goal_tolerance: float
+    held_seconds: float
+    """For which a command is held before the stop."""
     weakest_braking: float
     """m/s^2. With no camera any ground may be the worst; with one, this is infinite."""
 
@@ -82,19 +84,23 @@ def objections_to(
     x0, y0, speed_now = start[0, 0], start[1, 0], math.hypot(start[4, 0], start[5, 0])
     room_now, heading = value_at(clearance, x0, y0), complex(start[2, 0], start[3, 0])
     camera = heading * np.exp(1j * limits.camera_yaw)
+    velocity_now = heading * complex(start[4, 0], start[5, 0])
     kept_clear, creep = limits.radius + limits.margin, OVER_A_CREEP * limits.creep_speed
     passing = np.full(len(steps), np.inf)
     for n in range(len(steps)):
         path, tube = states[: steps[n], :, n], radius[: steps[n], n]
         x, y, speed = path[:, 0].copy(), path[:, 1].copy(), np.hypot(path[:, 4], path[:, 5])
-        room, view = values_at(clearance, x, y), values_at(seen, x, y)
         promised = leaves[: steps[n], n] >= 0
         creeps = max(speed.max(), speed_now) <= creep
         creeps &= not abs(asked[n]) > limits.creep_speed + 1e-9
-        # At a creep, a base goes where it is told; the fallback's mean may say otherwise.
         travel = complex(x[-1] - x0, y[-1] - y0)
         if creeps and not math.isnan(asked[n].real):
+            # At a creep, a base goes where it is told; the fallback's mean may say otherwise.
             travel = asked[n] * heading
+            if not promised.all():
+                told = (velocity_now + travel) * np.linspace(0, limits.held_seconds, len(x))
+                x, y = x0 + told.real, y0 + told.imag
+        room, view = values_at(clearance, x, y), values_at(seen, x, y)
         stays, ahead = abs(travel) <= WOBBLE / 3, travel / (abs(travel) + 1e-12)
         nose = complex(x[-1], y[-1]) + ahead * limits.radius
         view_ahead = value_at(seen, nose.real, nose.imag)

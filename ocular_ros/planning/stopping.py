@@ -63,6 +63,7 @@ class StoppingRule:
             planner.rest_speed,
             settings.camera.rpy[2] if settings.camera.rpy else 0.0,
             planner.goal_tolerance,
+            HELD_STEPS * model.dynamics.dt,
             math.inf if has_camera else (model.known_motion or ANY_MOTION).weakest_braking,
         )
         self._halted_at = (math.nan, math.nan)
