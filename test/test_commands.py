@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 
 from ocular_ros.bags.writer import write_bag
+from ocular_ros.research.experiments import planning
 from ocular_ros.research.experiments.suites import SUITES
 from ocular_ros.settings.file import load_settings
 from support import scene, wire
@@ -247,16 +249,16 @@ def test_reproduce_coverage_writes_every_cell(two_roads):
     assert "ocular-plain-autoencoder" in Path("report.html").read_text()
 
 
-def test_reproduce_planning_writes_every_cell(two_roads):
-    ocular("reproduce", "planning", "--trials", 1, "--steps", 8000, "--json", "rows.json")
+def test_reproduce_planning_writes_every_cell(two_roads, monkeypatch):
+    """The test of coverage calibrates all the methods, and on several cores."""
+    monkeypatch.setattr(planning, "METHODS", ("nocp", "ocular", "ocular-learned"))
+    with joblib.parallel_config("sequential"):
+        ocular("reproduce", "planning", "--trials", 1, "--steps", 6000, "--json", "rows.json")
     rows = json.loads(Path("rows.json").read_text())
-    assert len(rows) == 2 * 12
+    assert len(rows) == 2 * 6
     for row in rows:
         assert row["success"] + row["collision"] + row["timeout"] == 100
         assert (row["steps"] is None) == (row["success"] == 0)
-        assert row["success"] == 100 or row["method"] not in (
-            "ocular-learned",
-            "ocular-affine",
-            "oracle",
-        )
+        assert row["success"] == 100 or row["method"] not in ("ocular-learned", "oracle")
+        assert 0 <= row["fallback"] < 30
     assert "data:image/gif" in Path("report.html").read_text()

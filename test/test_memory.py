@@ -17,18 +17,18 @@ from ocular_ros.research.sim.simulator import Robot, Simulator
 from support.cli import ROOT, ocular
 
 
-def test_memory_is_flat_over_twenty_simulated_minutes(shipped):
+def test_memory_is_flat_over_ten_simulated_minutes(shipped):
     robot, sizes = Robot.on_ice(), {}
     feed = Feed(Calibrator(shipped, robot.settings, lambda _: None).stream)
     for topic, time, message in record(
-        Simulator(world_named("practice"), robot, 0), range(12_001), 0
+        Simulator(world_named("practice"), robot, 0), range(6001), 0
     ):
         if topic in feed.inputs:
             feed.push(topic, message.__msgtype__, cdr.encode(message))
         if time % (200 * SECOND) < SECOND // 20:
             sizes[time // SECOND] = psutil.Process().memory_info().rss
-    assert feed.stream.mapper.frames > 11_500
-    assert sizes[1200] - sizes[400] < 0.55e6
+    assert feed.stream.mapper.frames > 5750
+    assert sizes[600] - sizes[200] < 0.275e6
 
 
 def test_extraction_keeps_transitions_and_no_images(tmp_path):

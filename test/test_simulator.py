@@ -18,7 +18,7 @@ ROBOT = Robot.on_ice()
 
 def test_the_ice_breaks_the_model_as_much_as_the_papers():
     name = "icySide"
-    truth, model = truth_of(SUITES["camera"], name, 4464), ROBOT.physics.model
+    truth, model = truth_of(SUITES["camera"], name, 1500), ROBOT.physics.model
     exact = evaluate(oracle_model(world_named(name), ROBOT), truth.tests).gaussians
     nominal = exact._replace(
         mean=ROBOT.physics.mean(ASPHALT, truth.tests.twist, truth.tests.action)

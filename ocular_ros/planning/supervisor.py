@@ -54,7 +54,11 @@ class Supervisor:
         dynamics = brakes.dynamics
         self.objections: dict[str, str] = {}
         """Reasons to stop that only the caller can know, under names of its own."""
-        self.silences = {name: f"{name} is silent" for name in ("odom", "gaussians", "terrain")}
+        self.silences = {
+            "odom": "the odometry is silent, not finite or its stamp stands still",
+            "gaussians": "the calibrator is silent",
+            "terrain": "no map is coming",
+        }
         """The reason to give when each input is."""
         self.engaged = False
         """Whether the robot may be moving by a command that went through here."""
