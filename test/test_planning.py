@@ -140,15 +140,17 @@ def test_the_cache_follows_the_map_as_it_changes_and_rolls(shipped):
     np.testing.assert_array_equal(cached.leaf, fresh.leaf)
 
 
-def test_only_calibrated_regions_stop_in_the_icy_dead_end(calibration, shipped):
+def test_only_calibrated_regions_get_round_the_icy_corner(calibration, shipped):
     models = {
         "nocp": fit_method(calibration, "nocp"),
         "ocular": fit_method(calibration, "ocular"),
         "affine": shipped,
     }
-    unseen = world_named("icySide")
-    trials = {
-        name: [run_trial(unseen, POINT, model, POINT.settings, seed) for seed in range(3)]
+    trials = {  # Tracking would calibrate the uncalibrated model as it drives.
+        name: [
+            run_trial(PRACTICE, POINT, model, POINT.settings, seed, as_in_paper=name == "nocp")
+            for seed in range(3)
+        ]
         for name, model in models.items()
     }
     outcomes = {name: [trial.outcome for trial in each] for name, each in trials.items()}
