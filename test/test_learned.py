@@ -17,8 +17,10 @@ from ocular_ros.api import (
     load,
     save,
 )
+from ocular_ros.model import windows
 from ocular_ros.model.fit import Calibration
 from ocular_ros.motion.presets import regressors
+from ocular_ros.report.sizes import recorded_tubes
 from ocular_ros.research.methods import fit_method
 from ocular_ros.terrain.map import Grid
 from support.synthetic import DYNAMICS, SETTINGS, delayed_drive, transitions
@@ -38,6 +40,38 @@ def model(calibration):
 @pytest.fixture(scope="module")
 def road():
     return delayed_drive(150, 10)
+
+
+def _tube_on_ice(model):
+    """Its median radius after a second, and the share of new driving that it holds."""
+    tubes = recorded_tubes(evaluate(model, delayed_drive(100, 2, terrain=2)))
+    return np.median(tubes.radius), tubes.held.mean()
+
+
+@pytest.fixture(scope="module")
+def mostly_road():
+    return Transitions.join([delayed_drive(400, 0), delayed_drive(120, 1, terrain=2)])
+
+
+def test_a_lower_alpha_never_narrows_a_tube(mostly_road):
+    model = fit(mostly_road, SETTINGS, "ocular-affine")
+    tables = [model.at(alpha).tube_thresholds2 for alpha in (0.2, 0.1, 0.07, 0.05)]
+    assert np.diff(tables, axis=0).min() >= 0
+    assert _tube_on_ice(model.at(0.05))[1] >= 0.95
+
+
+@pytest.mark.parametrize("rare_terrain_windows", [200, 60])
+def test_a_rare_terrain_does_not_get_the_tube_of_the_road(
+    mostly_road, monkeypatch, rare_terrain_windows
+):
+    """As in a calibration of hours, few rows start a window. With 60, too few do to be ranked."""
+    monkeypatch.setattr(windows, "_MOST_WINDOWS", 350)
+    monkeypatch.setattr(windows, "_WINDOWS_OF_A_RARE_TERRAIN", rare_terrain_windows)
+    model = fit(mostly_road, SETTINGS, "ocular-affine")
+    assert (len(model.tube.scores[2][0].scores2) >= 50) == (rare_terrain_windows == 200)
+    radius, held = _tube_on_ice(model)
+    assert held >= 0.9
+    assert radius < 0.7
 
 
 def _area(result):

@@ -50,6 +50,12 @@ def scores_needed(alpha: float, confidence: float = 0.0, design_effect: float = 
     return math.ceil(max(on_average, with_confidence) * design_effect)
 
 
+def smallest_alpha(count: int, confidence: float = 0.0, design_effect: float = 1.0) -> float:
+    """The inverse of `scores_needed`: the alpha whose threshold is the largest of the scores."""
+    independent = max(int(count / design_effect), 1)
+    return max(1 / (independent + 1), -math.expm1(math.log1p(-confidence) / independent))
+
+
 def design_effect(missed: Bools, block: Ints, prior: float | None = None) -> float:
     """How much clustering in time inflates the variance of the share of `missed` rows.
 

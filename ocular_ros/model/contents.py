@@ -119,7 +119,7 @@ def _check(model: Model) -> None:
         ),
         "tube": model.tube.shapes.shape[1:] == (2, 2)
         and np.isfinite(model.tube.shapes).all()
-        and all(code in range(TERRAINS) for code in tubes),
+        and all(code in range(TERRAINS) and steps for code, steps in tubes.items()),
         "scores": all(
             each.design_effect >= 1 and each.scores2[0] >= 0 and np.all(np.diff(each.scores2) >= 0)
             for each in scored

@@ -10,10 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Floats
-from ocular_ros.conformal.ranks import conformal_threshold
+from ocular_ros.conformal.ranks import conformal_threshold, smallest_alpha
 from ocular_ros.model.regions import TERRAINS
 
+AMPLE_WINDOWS = 50
+"""At the default alpha and confidence, 48 are the fewest that give a threshold."""
 _INDEPENDENT_STEPS = 15
+"""How many tests a tube's steps count as. It is a judgement: neighbouring steps share nearly all
+their error. More would widen every tube, and fewer would leave some step short more often."""
 _SLOWEST_GROWTH, _FASTEST_GROWTH = 1.0, 2.0
 """Powers of time: an error of velocity moves the position by the first, and of force the second."""
 
@@ -36,16 +40,19 @@ class Tube(NamedTuple):
     def thresholds2(self, alpha: float, confidence: float) -> Floats:
         """TERRAINS x K: the longest half-axis squared (m²) over the mean drift.
 
-        A terrain with no scores gets the largest. With none at all, there are no columns.
+        A terrain with few scores or none gets the largest of any, its own included. With no scores
+        at all, there are no columns.
         """
-        found = {}
-        for terrain, scores in self.scores.items():
-            if calibrated := _calibrated(scores, alpha, joint_confidence(confidence)):
-                found[terrain] = extended(np.array([calibrated]), len(self.shapes))[0]
-        if not found:
+        if not self.scores:
             return np.zeros((TERRAINS, 0))
-        table = np.tile(np.max(list(found.values()), axis=0), (TERRAINS, 1))
-        table[list(found)] = list(found.values())
+        own = {}
+        for terrain, steps in self.scores.items():
+            found = [_threshold2(each, alpha, joint_confidence(confidence)) for each in steps]
+            own[terrain] = extended(np.array([found]), len(self.shapes))[0]
+        table = np.tile(np.max(list(own.values()), axis=0), (TERRAINS, 1))
+        for terrain, steps in self.scores.items():
+            if len(steps[0].scores2) >= AMPLE_WINDOWS:
+                table[terrain] = own[terrain]
         return table
 
     def shapes_for(self, steps: int) -> Floats:
@@ -58,20 +65,20 @@ NO_TUBE = Tube(np.zeros((0, 2, 2)), {})
 
 
 def joint_confidence(confidence: float) -> float:
-    """The confidence at each step that gives `confidence` for the steps together (Bonferroni).
-
-    Neighbouring steps share nearly all their error, so a longer tube is no more tests.
-    """
+    """The confidence at each step that gives `confidence` for the steps together (Bonferroni)."""
     return confidence and 1 - (1 - confidence) / _INDEPENDENT_STEPS
 
 
-def _calibrated(scores: list[StepScores], alpha: float, confidence: float) -> list[float]:
-    thresholds = []
-    for scores2, effect in scores:
-        if (threshold := conformal_threshold(scores2, alpha, confidence, effect)) == math.inf:
-            break
-        thresholds.append(threshold)
-    return thresholds
+def _threshold2(scores: StepScores, alpha: float, confidence: float) -> float:
+    """Where the scores are too few for alpha, the largest is extrapolated as a Gaussian's would be.
+
+    In the plane, the squared radius that a Gaussian leaves with the chance alpha is -2 ln(alpha).
+    """
+    scores2, effect = scores
+    if (ranked := conformal_threshold(scores2, alpha, confidence, effect)) < math.inf:
+        return ranked
+    supported = smallest_alpha(len(scores2), confidence, effect)
+    return float(scores2[-1]) * max(math.log(alpha) / math.log(supported), 1.0)
 
 
 def extended(thresholds2: Floats, steps: int) -> Floats:

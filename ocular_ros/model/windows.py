@@ -18,10 +18,14 @@ from ocular_ros.model.regions import TERRAINS
 from ocular_ros.model.split import Split
 from ocular_ros.model.stepping import advance, into_body, into_odom, position_errors, states_of
 from ocular_ros.model.transitions import Transitions
-from ocular_ros.model.tube import NO_TUBE, StepScores, Tube, joint_confidence
+from ocular_ros.model.tube import AMPLE_WINDOWS, NO_TUBE, StepScores, Tube, joint_confidence
 
-_MOST_WINDOWS = 6000
-_FEWEST_WINDOWS = 50
+_MOST_WINDOWS = 12_000
+"""It bounds the time of a long calibration. Windows overlap, so that more would add little."""
+_WINDOWS_OF_A_RARE_TERRAIN = 4 * AMPLE_WINDOWS
+"""Half go to each side of the split, and some end at once."""
+_FEWEST_WINDOWS = 10
+"""At the defaults, the largest error of so few is already extrapolated to 1.6 times its size."""
 
 
 class Windows(NamedTuple):
@@ -124,32 +128,56 @@ def calibrate_tube(
     usable = usable & (split.partition | split.held_out)
     after = data.successors(predictor.dynamics.step)
     after[~usable[after] | (split.partition != split.partition[after])] = -1
-    start = np.flatnonzero(usable)[:: math.ceil(np.count_nonzero(usable) / (2 * _MOST_WINDOWS))]
     alpha, shapes = predictor.regions.alpha, []
-    needed = max(scores_needed(alpha, joint_confidence(confidence)), _FEWEST_WINDOWS)
+    needed = max(scores_needed(alpha, joint_confidence(confidence)), AMPLE_WINDOWS)
     scores: dict[int, list[StepScores]] = {}
+    ample = set()
+    start = _starts(usable, data.terrain)
     for windows, error in recorded_windows(predictor, data, latents, after, start, steps):
         learned = split.partition[windows.start]
-        if np.count_nonzero(learned) < _FEWEST_WINDOWS:
+        if np.count_nonzero(learned) < AMPLE_WINDOWS:
             break
         shapes.append(_shape_of(error[learned]))
         scores2 = mahalanobis2(error, shapes[-1])
         for terrain in np.unique(windows.terrain).tolist():
             fitted, held_out = (windows.terrain == terrain) & np.array([learned, ~learned])
             so_far = scores.setdefault(terrain, [])
-            if len(so_far) + 1 < len(shapes) or min(fitted.sum(), held_out.sum()) < needed:
-                continue
-            block = split.block[windows.start[fitted]]
-            effect = design_effect(scores2[fitted] > np.quantile(scores2[fitted], 1 - alpha), block)
-            effect = cautious_effect(effect, len(np.unique(block)), confidence)
+            if len(so_far) + 1 < len(shapes):
+                continue  # Its windows ran out at an earlier step.
             ranked = np.sort(scores2[held_out]).astype(np.float32)
-            so_far.append(StepScores(ranked, min(effect, len(ranked) / needed)))
+            largest_effect = max(len(ranked) / needed, 1.0)
+            if min(fitted.sum(), len(ranked)) >= needed:
+                ample.add(terrain)
+                block = split.block[windows.start[fitted]]
+                missed = scores2[fitted] > np.quantile(scores2[fitted], 1 - alpha)
+                seen = design_effect(missed, block)
+                effect = cautious_effect(seen, len(np.unique(block)), confidence)
+                so_far.append(StepScores(ranked, min(effect, largest_effect)))
+            elif terrain not in ample and len(ranked) >= _FEWEST_WINDOWS:
+                # Too few to rank, but they may show that ice needs more than asphalt's tube.
+                so_far.append(StepScores(ranked, largest_effect))
     scores = {terrain: each for terrain, each in scores.items() if each}
-    return Tube(np.array(shapes), scores) if scores else NO_TUBE
+    return Tube(np.array(shapes), scores) if ample else NO_TUBE
+
+
+def _starts(usable: Bools, terrain: Ints) -> Ints:
+    """The rows at which windows start: evenly spread, but closer on a terrain that is rare."""
+    rows = np.flatnonzero(usable)
+    stride = math.ceil(len(rows) / _MOST_WINDOWS)
+    start = rows[::stride]
+    for code in np.unique(terrain[rows]):
+        own = rows[terrain[rows] == code]
+        if (closer := max(len(own) // _WINDOWS_OF_A_RARE_TERRAIN, 1)) < stride:
+            start = np.union1d(start[terrain[start] != code], own[::closer])
+    return start
 
 
 def _shape_of(errors: Floats) -> Floats:
-    """Their scatter, with a longest axis of 1; capped, so that no collision decides it."""
+    """Their scatter, with a longest axis of 1 and a shortest of at least about a tenth.
+
+    The longest 5% are shortened, so that no collision decides it. Any shape is valid, since the
+    held-out scores size it; a poor one only costs area.
+    """
     length = np.linalg.norm(errors, axis=1, keepdims=True) + 1e-12
     capped = errors * np.minimum(1, np.quantile(length, 0.95) / length)
     shape = capped.T @ capped
