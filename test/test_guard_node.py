@@ -137,6 +137,12 @@ def test_the_model_chooses_the_topics_and_without_inputs_no_motion_passes(shippe
         check(shipped, "cmd_accel")
         check(fitted("unicycle"), "cmd_vel")
         peer.until(lambda: not peer.node.count_publishers("/cmd_accel"))
+        rows = calibrator.create_publisher(message_class(cdr.POINT_CLOUD), "/ocular/gaussians", 1)
+        peer.until(
+            lambda: peer.says(STATE, "braking: nothing publishes on /ocular/widening"),
+            meanwhile=lambda: peer.send("/cmd_vel_in", message_class(cdr.INPUT_TYPES["cmd_vel"][0])()),
+        )
+        calibrator.destroy_publisher(rows)
         assert peer.set("ocular_guard", "planner.robot_radius", 0.6).successful
         assert "are fixed" in peer.set("ocular_guard", "topics.cmd_vel", "other").reason
         if message_class(cdr.ACKERMANN):

@@ -26,7 +26,8 @@ def test_each_step_holds_the_mean_of_the_commands_that_were_in_force(commands, t
         history.add_odometry(_at(10 * now))
         if now in commands:
             history.add_command(np.array([9.0, 9.0]))  # Replaced before any time has passed.
-            history.add_command(np.array([commands[now], -commands[now]]))
+            history.add_command(reused := np.array([commands[now], -commands[now]]))
+            reused[:] = 7.0
             sent_at, held = now, commands[now]
         in_force.append(held if now - sent_at < 100 * timeout else 0.0)
     history.add_odometry(_at(1000))

@@ -56,16 +56,20 @@ def test_given_only_its_mount_a_guarded_robot_drives_itself_learns_and_saves():
         assert peer.call(Trigger, "/ocular/save").success
         peer.until(lambda: model_from(models[-1]).fingerprint == load("learned").fingerprint)
         assert peer.set("ocular", "learning.save_to", "at_exit").successful
+        Path("at_exit").write_text("Another program has since taken the name.")
         node = psutil.Process(calibrator.pid)
         mapped = " ".join(each.path for each in node.memory_maps())
         assert not any(f"/{name}/" in mapped for name in ("torch", "sklearn"))
         (worker,) = node.children()
         assert worker.nice() > node.nice()
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
-    model = load("at_exit")
+    assert Path("at_exit").read_text().startswith("Another")
+    (rescued,) = Path().glob("ocular-model-*")
+    assert f"is in {rescued.absolute()} instead" in Path("calibrator.log").read_text()
+    model = load(rescued)
     assert (model.settings.dynamics.model, model.method) == ("unicycle", "ocular-learned")
     assert {"asphalt", "snow"} <= set(model.settings.classes.names)
-    assert np.abs(load_transitions("at_exit", model).action).max() <= 1
+    assert np.abs(load_transitions(rescued, model).action).max() <= 1
 
 
 def test_a_worker_without_torch_says_what_to_install_and_a_killed_one_starts_again(monkeypatch):

@@ -185,3 +185,13 @@ def test_a_mangled_pickle_raises_or_gives_plain_values(data):
     assert not isinstance(read, dict) or not any(
         getattr(v, "dtype", np.dtype(int)).hasobject for v in read.values()
     )
+
+
+def test_classes_can_be_renamed_in_the_manifest_but_not_alike(folder):
+    manifest = folder / "manifest.yaml"
+    manifest.write_text(manifest.read_text().replace("asphalt", "Road") + "learning: false\n")
+    model = load(folder)
+    assert (model.settings.classes.names, model.is_learning) == (("road", "ice", "snow"), False)
+    manifest.write_text(manifest.read_text().replace(" ice,", " road,"))
+    with pytest.raises(OcularError, match=r"has road twice in classes\.names"):
+        load(folder)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,10 +15,12 @@ from PIL import Image
 
 from ocular_ros import api
 from ocular_ros.model.fit import Calibration
+from ocular_ros.model.novelty import ANY_MOTION
+from ocular_ros.model.provenance import Provenance
 from ocular_ros.report.assessment import Assessment
-from ocular_ros.report.charts import frame_picture
 from ocular_ros.report.gaps import gaps_in
-from ocular_ros.report.tables import stop_table
+from ocular_ros.report.pictures import frame_picture
+from ocular_ros.report.tables import range_table, size_table, stop_table
 from ocular_ros.research.methods import fit_method
 from support import synthetic
 from support.cli import SHIPPED_MODEL, SIMULATOR_SETTINGS, ocular
@@ -31,6 +34,10 @@ def _road(count, seed, noise=1.0):
     mean = synthetic.DYNAMICS.mean(data.twist, data.action)
     outcome = mean + noise * (data.outcome - mean)
     return api.Transitions.from_arrays(data.twist, data.action, None, outcome)
+
+
+def _in_fallback(data, rows=True):
+    return replace(data, status=data.status + rows * api.Status.UNKNOWN_GROUND)
 
 
 def _calibrated(*runs):
@@ -72,6 +79,16 @@ def test_the_verdict_on_new_driving(count, noise, status, words):
     assert words in Path("report.html").read_text()
 
 
+def test_the_fallback_does_not_make_up_for_the_misses_of_a_leaf():
+    model, data = api.fit(_road(4000, 0), BLIND, "split"), _road(6000, 1)
+    worse = api.Transitions.concatenate([_road(150, 2, 1.25), _in_fallback(_road(500, 3, 0.5))])
+    result = api.evaluate(model, api.Transitions.join([data, worse]))
+    found = Assessment("m", result, "ab")
+    assert found.coverage.groups["bag b"].coverage.high > 0.9
+    assert found.coverage.groups["all"].fallback < 0.1
+    assert re.search(r"FAILED.* bag b \([67]\d% where it was not the fallback\)", found.verdict)
+
+
 def test_sizes_are_those_of_the_true_noise():
     model = api.fit(data := _road(20_000, 0, noise=2.0), BLIND, "split")
     figures = api.write_report(api.evaluate(model, _road(500, 1, 2.0)), "report.html", data)
@@ -97,6 +114,33 @@ def test_tube_stops_and_range_match_the_robot(forwards):
     # It brakes 0.2 s late, with a time constant of 0.2 s.
     assert 0.35 < stops["distance_m"][stops["speed_m_s"].index(1.0)] < 0.4 + 2 * sizes["tube_m"]
     np.testing.assert_allclose(figures["range"]["any ground"]["speed_m_s"], (-0.2, 2.2), atol=0.1)
+
+
+def test_each_table_says_how_much_was_the_fallback(forwards):
+    model, data = forwards
+    data = _in_fallback(data[:2000], np.arange(2000) % 100 == 50)
+    found = Assessment("m", result := api.evaluate(model, data), "a")
+    assert result.fell_back.sum() == 20
+    for table in (size_table, stop_table, range_table):
+        assert dict(zip(*table(found).table, strict=True))["fallback"] == "1.0%"
+    # Each of those steps is in ten rollouts of a second.
+    assert found.sizes["all"].tube_fallback == pytest.approx(0.1, abs=0.005)
+    all_along = Assessment("m", api.evaluate(model, _in_fallback(forwards[1][:200])), "a")
+    assert all_along.sizes["all"][3:] == (1, None, None, 1)
+
+
+def test_a_lack_of_stops_is_explained_by_what_the_guard_does_about_it(forwards):
+    def told(model, data=forwards[1]):
+        return gaps_in(model, replace(data, action=data.twist[:, ::2]))[0]
+
+    def blind(**known):
+        return replace(forwards[0], known_motion=ANY_MOTION._replace(**known))
+
+    assert "may take those stops for too short" in told(forwards[0])
+    assert "only a creep" in told(blind())
+    assert "weakest hard braking that was met, 0.8 m/s²" in told(blind(weakest_braking=0.8))
+    seeing = replace(blind(grip_limits=np.ones(256)), settings=synthetic.SETTINGS)
+    assert "than this ground has shown gets the fallback" in told(seeing)
 
 
 def test_what_was_never_driven_is_named(forwards):
@@ -167,9 +211,11 @@ def test_a_bag_of_the_calibration_is_known_under_any_name(site, model):
 def test_evaluate_reads_bags_with_the_settings_of_the_calibration(site):
     Path("s.yaml").write_text(
         SIMULATOR_SETTINGS.read_text().replace("ice,", "glass,")
-        + "    classes.aliases: [ice=glass]\n"
+        + "    classes.aliases: [ice=glass]\n    topics.odom: odom\n"
     )
     ocular("calibrate", site / "old", "--config", "s.yaml", "--out", "m", "--method", "split")
+    # Named, it is taken even where another topic would fit better.
+    assert Provenance.read(Path("m"), api.load("m")).settings.topics.model_fields_set == {"odom"}
     command = ("evaluate", site / "new", "--model", "m")
     shown = ocular(*command).out
     assert "on glass" in shown

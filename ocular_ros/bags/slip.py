@@ -11,11 +11,14 @@ _FEWEST_ROWS = 40
 _CHANGING = 0.3
 """The acceleration (m/s²) from which a change of speed tells anything of the grip."""
 _SATURATIONS = (0.1, 0.5)
+"""m/s: gaps between command and speed at which a motor may run out of force, early and late."""
 _GRIPPING = 2.0
 """An acceleration that slippery ground does not allow (m/s²)."""
 _NO_SIDESLIP, _PLAIN_SIDESLIP = 1e-3, 0.1
+"""m/s. Wheel odometry reports a vy of exactly 0, and one that reports this much sees slides."""
 _ALIKE = 1.15
-"""The ratio of the briskest terrain's response to the most sluggish one's."""
+"""The ratio of the briskest terrain's response to the most sluggish one's. It is a
+judgement: higher would warn of sound odometry on mild ground, and lower would miss noisy wheels."""
 
 
 def slip_notes(data: Transitions, settings: Settings) -> list[str]:
@@ -23,11 +26,11 @@ def slip_notes(data: Transitions, settings: Settings) -> list[str]:
     dynamics, classes = build_dynamics(settings.dynamics), settings.classes
     if not (data.footprint.size and data.history.size and "vx" in dynamics.state):
         return []
-    data, middle = data[data.status == 0], data.footprint.shape[1] // 2
-    speed, terrain = data.twist[:, 0], data.footprint[:, middle, middle]
+    data = data[data.status == 0]
+    speed, terrain = data.twist[:, 0], data.terrain
     change = data.outcome[:, dynamics.state.index("vx")] - speed
     asked = np.c_[data.action[:, 0], data.history[:, COMMANDS :: len(dynamics.action)]]
-    gaps = asked - speed[:, None] * (dynamics.command != "accel")
+    gaps = asked if dynamics.command == "accel" else asked - speed[:, None]
     inputs = np.column_stack(
         [gaps, *(np.tanh(gaps / each) for each in _SATURATIONS), speed, np.ones(len(data))]
     )

@@ -189,7 +189,7 @@ def _print_classes(found: "Survey") -> None:
 
 def _save_picture(found: "Survey", path: Path) -> None:
     from ocular_ros.readings import MaskImage
-    from ocular_ros.report.charts import frame_picture
+    from ocular_ros.report.pictures import frame_picture
 
     stream = found.feed.stream
     if not ((frame := stream.mapper.last_frame) and stream.odometry):

@@ -1,10 +1,6 @@
 """`ocular calibrate` and `ocular evaluate`."""
 
-import contextlib
-import tempfile
-import uuid
 from collections import Counter
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -66,12 +62,11 @@ def calibrate(
 ) -> None:
     """Calibrate a model from bags, and write its folder and report."""
     from ocular_ros.bags.merging import merge_classes, merges_in_words
-    from ocular_ros.bags.slip import slip_notes
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.extension import Extension
     from ocular_ros.model.fit import Calibration
     from ocular_ros.model.model import BY_POSITION
-    from ocular_ros.model.provenance import Provenance, provenance_of
+    from ocular_ros.model.provenance import provenance_of
     from ocular_ros.model.storage import REPORT
     from ocular_ros.report.assessment import Assessment
     from ocular_ros.report.evaluation import evaluation_page, reconstruction_section
@@ -84,15 +79,14 @@ def calibrate(
         raise OcularError(
             f"{method} needs one fixed world frame, so it runs only in `ocular reproduce`"
         )
-    if config:
-        settings = load_settings(config)
-    elif earlier:
-        settings = Provenance.read(earlier, folder.load(earlier)).settings
+    given = load_settings(config) if config else None
+    folder.check_destination(out, force)
+    if base := Extension.of(earlier, given) if earlier else None:
+        settings = base.settings
+    elif given:
+        settings = merge_classes(bags, given)
     else:
         raise OcularError("give the settings with --config; `ocular inspect BAG` writes them")
-    folder.check_destination(out, force)
-    base = Extension.of(earlier, settings) if earlier else None
-    settings = base.settings if base else merge_classes(bags, settings)
     for line in merges_in_words(settings.classes):
         print(line)
     backbone = base.backbone if base else None
@@ -109,7 +103,7 @@ def calibrate(
     held_out = transitions[calibration.split.held_out]
     found = Assessment(
         str(out), evaluation.evaluate(model, held_out), names, transitions,
-        is_held_out=True, dropped=dropped, notes=notes + slip_notes(transitions, model.settings),
+        is_held_out=True, dropped=dropped, notes=notes,
     )  # fmt: skip
     examples = held_out.footprint[:: len(held_out) // 12 + 1]
     sections = photograph_sections(model, photographs)
@@ -124,10 +118,11 @@ def calibrate(
         report=page.html(),
         transitions=transitions if keep else None,
     )
-    _save_or_rescue(save, out)
+    folder.save_or_rescue(save, out)
     _print_findings(found)
     print(page.verdict, f"Model: {out}", f"Report: {out / REPORT}", sep="\n")
-    raise typer.Exit(FAILED_CHECK * (check and not page.good))
+    if check and not page.good:
+        raise typer.Exit(FAILED_CHECK)
 
 
 def evaluate(
@@ -154,7 +149,6 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> None:
     """Test models on bags that they were not calibrated on: as stored, or online."""
-    from ocular_ros.bags.slip import slip_notes
     from ocular_ros.model import evaluation, folder
     from ocular_ros.model.provenance import Provenance, runs_with
     from ocular_ros.report.assessment import FIGURES, Assessment, figures_file
@@ -175,10 +169,11 @@ def evaluate(
         if not len(origin.marks) and (namesakes := sorted(set(names) & set(origin.bags))):
             notes = [*notes, f"The calibration had a bag of the same name: {', '.join(namesakes)}."]
         result = evaluation.evaluate(model, transitions, online and settings.monitor.enabled)
-        notes = notes + slip_notes(result.transitions, model.settings)
         seen = runs_with(origin.marks, transitions)
         results.append(
-            Assessment(name, result, names, origin.transitions, False, seen, dropped, notes)
+            Assessment(
+                name, result, names, origin.transitions, seen=seen, dropped=dropped, notes=notes
+            )
         )
     if predictions:
         result.save_predictions(predictions)
@@ -191,7 +186,8 @@ def evaluate(
         _print_findings(results[0])
         page = evaluation_page(f"ocular evaluate: {model.method}", results[0])
     finish(page, report)
-    raise typer.Exit(FAILED_CHECK * (check and not page.good))
+    if check and not page.good:
+        raise typer.Exit(FAILED_CHECK)
 
 
 def _print_findings(found: "Assessment") -> None:
@@ -204,21 +200,6 @@ def _print_findings(found: "Assessment") -> None:
     if found.gaps:
         print("\nMissing from the calibration", *found.gaps, sep="\n  - ")
     print()
-
-
-def _save_or_rescue(save: Callable[[Path], None], out: Path) -> None:
-    """A calibration takes minutes, so one that cannot go to `out` is kept where it can be."""
-    try:
-        save(out)
-    except (OcularError, OSError) as error:
-        name = f"ocular-model-{uuid.uuid4().hex[:8]}"
-        for place in (Path.cwd, tempfile.gettempdir, Path.home):
-            with contextlib.suppress(OcularError, OSError, RuntimeError):
-                save(rescue := Path(place(), name))
-                break
-        else:
-            raise
-        raise OcularError(f"{error}. The new model is in {rescue} instead") from error
 
 
 def _read(

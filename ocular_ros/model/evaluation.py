@@ -16,12 +16,13 @@ from ocular_ros.model.predictor import Gaussians
 from ocular_ros.model.regions import ROUNDING
 from ocular_ros.model.situations import Situations
 from ocular_ros.model.tracking import Tracking
-from ocular_ros.model.transitions import Transitions
+from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.saving import FileKind
 from ocular_ros.status import Status
 
 _SAVED_ARRAYS = ("stamp", "mean", "covariance", "observed", "leaf", "status")
 _MOST_LEFT_OUT = 0.75
+"""Of a leaf's scores. With under a quarter left, its threshold would often be their largest."""
 _SMALLEST_FACTOR = 1e-9
 
 
@@ -113,7 +114,8 @@ def evaluate(model: Model, transitions: Transitions, online: bool = False) -> Ev
     data = model.labelled(checked(transitions, model.dynamics, model.settings))
     predictor = model.predictor
     ground = model.describe(data.footprint, data.pose)
-    situations = Situations.of(data.twist, data.history, ground, data.status)
+    status = np.where(data.status == OUTDATED, 0, data.status)  # Their inputs were sound.
+    situations = Situations.of(data.twist, data.history, ground, status)
     step = predictor.step(situations, data.action.T.copy())
     stored = Evaluation(model, data, predictor.gaussians(step), step.threshold, ground.latents)
     if not online:

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from ocular_ros.errors import OcularError
-from ocular_ros.model.folder import load, load_transitions
+from ocular_ros.model.folder import load
+from ocular_ros.model.provenance import Provenance, marks_of, runs_with
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
@@ -23,15 +22,17 @@ class Extension(NamedTuple):
     backbone: Backbone | None
 
     @classmethod
-    def of(cls, path: Path, given: Settings) -> "Extension":
-        """The `given` settings may add classes to the model's.
+    def of(cls, path: Path, given: Settings | None) -> "Extension":
+        """The `given` settings may add classes to the model's. Without any, it keeps its own.
 
         Raises:
             OcularError: The folder keeps no transitions, or the settings contradict it.
         """
         model = load(path)
-        if (transitions := load_transitions(path, model)) is None:
+        origin = Provenance.read(path, model)
+        if (transitions := origin.transitions) is None:
             raise OcularError(f"{path} keeps no transitions to extend: give its bags instead")
+        given = given or origin.settings
         stored = model.with_more_classes(given.classes.distinct)
         return cls(
             path,
@@ -53,15 +54,6 @@ class Extension(NamedTuple):
         Raises:
             OcularError: It has some of them already, and they would count as independent.
         """
-        old = self.transitions
-        known = {
-            (stamp, row.tobytes())
-            for stamp, row in zip(old.stamp.tolist(), old.outcome, strict=True)
-        }
-        moving = new[np.abs(new.outcome).max(axis=1) > 0]
-        if any(
-            (stamp, row.tobytes()) in known
-            for stamp, row in zip(moving.stamp.tolist(), moving.outcome, strict=True)
-        ):
+        if runs_with(marks_of(self.transitions), new):
             raise OcularError(f"{self.path} already holds one of these recordings: leave it out")
-        return Transitions.join([old, new])
+        return Transitions.join([self.transitions, new])

@@ -2,8 +2,10 @@
 
 import io
 import pickle
+import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,13 +63,33 @@ def save(
 ) -> None:
     """Write the folder whole or not at all. Other files in the folder are not touched.
 
-    With the `transitions` that it was fitted on, the model can be extended later.
+    With the `transitions` that it was fitted on, the model can be extended later. `force` replaces
+    a model that is there, with its transitions and its report.
 
     Raises:
         OcularError: As `check_destination`, or a write failed and the folder is as it was.
     """
     files = files_of(replace(model, is_learning=False), provenance, transitions)
     storage.write(Path(path), files.pop(MANIFEST), files, report, force)
+
+
+def save_or_rescue(save_to: Callable[[Path], object], path: Path) -> None:
+    """Call `save_to` on `path`. A model is costly, so if that fails it is kept where it can be.
+
+    Raises:
+        OcularError: It is not at `path`; the message says where it is instead, if anywhere.
+    """
+    try:
+        save_to(path)
+    except (OcularError, OSError) as error:
+        name = f"ocular-model-{uuid.uuid4().hex[:8]}"
+        for place in (Path.cwd, tempfile.gettempdir, Path.home):
+            with suppress(OcularError, OSError, RuntimeError):
+                save_to(rescue := Path(place(), name))
+                break
+        else:
+            raise
+        raise OcularError(f"{error}. The new model is in {rescue} instead") from error
 
 
 def files_of(
@@ -136,11 +158,12 @@ def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal
         settings, method = Settings(**manifest["settings"]), str(manifest["method"])
         listed = manifest["sha256"]
         digests = {name: listed[name] for name in (TREE, *(_NETWORKS.keys() & listed))}
+    _check_names(settings.classes.names, path / MANIFEST)
     data = {name: _verified(path / name, digest, read) for name, digest in digests.items()}
     parts: dict[str, Any] = {
         "encoder": None,
         "nominal": nominal,
-        "is_learning": "learning" in manifest,
+        "is_learning": manifest.get("learning") is True,
     }
     for name in _NETWORKS.keys() & data:
         part, kind = _NETWORKS[name]
@@ -165,6 +188,15 @@ def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal
             "`fit` had, if any. For a node, export it as ONNX and calibrate with dynamics.nominal"
         )
     return model
+
+
+def _check_names(names: tuple[str, ...], manifest: Path) -> None:
+    """Users rename classes there. Two of one name would shift the codes of all after them."""
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise OcularError(
+            f"{manifest} has {', '.join(twice)} twice in classes.names: give each class a name of "
+            f"its own, such as {twice[0]}_1 and {twice[0]}_2"
+        )
 
 
 def _stored(file: Path, digest: str) -> bytes:

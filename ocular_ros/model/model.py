@@ -40,6 +40,7 @@ UNCALIBRATED, BY_POSITION = "nocp", "lucca"
 """The two of the paper's baselines that answer differently, since any method can be stored."""
 PRESET = "preset"
 """No model yet."""
+ANY_GROUND = "any ground"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +89,13 @@ class Model:
     def history_width(self) -> int:
         """How many numbers of history it reads."""
         return history_width(self.dynamics) if self.known_motion else 0
+
+    @cached_property
+    def terrain_names(self) -> dict[int, str]:
+        """By code. Without a camera all ground is one terrain, of the code 0."""
+        if not self.settings.terrain.has_camera:
+            return {0: ANY_GROUND}
+        return dict(enumerate(self.settings.classes.names, 1))
 
     @cached_property
     def latent_units(self) -> int:

@@ -16,8 +16,11 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
 from ocular_ros.settings.file import read_yaml
 
-_FOR_READING = {"camera", "odometry", "topics", "command_timeout", "planner", "monitor"}
+_REMEMBERED = {"camera", "odometry", "topics", "planner", "monitor"}
+_REMEMBERED |= {"command_timeout", "tube_horizon"}
+"""The settings that a model does not hold, but that `evaluate` and `calibrate --from` need."""
 _MARKS_OF_A_RUN, _MOST_MARKS = 8, 1000
+"""One mark tells a whole run; a few also tell most parts of one. The manifest stays small."""
 
 
 class _Stored(BaseModel):
@@ -58,11 +61,12 @@ def provenance_of(data: Transitions, bags: Sequence[str], settings: Settings) ->
     count = max(min(_MARKS_OF_A_RUN, _MOST_MARKS // len(bags)), 1)
     sample = [np.sort(marks[(data.run == run) & (marks > 0)])[:count] for run in range(len(bags))]
     # Classes found in colour are the model's alone, and a user may rename them there.
-    groups = _FOR_READING | ({"classes"} if settings.terrain.source == "masks" else set())
+    groups = _REMEMBERED | ({"classes"} if settings.terrain.source == "masks" else set())
     return {
         "bags": list(bags),
         "transitions": len(data),
-        "settings": settings.model_dump(mode="json", include=groups, exclude_defaults=True),
+        # A topic that is set to its default is taken, while one that is not set is searched for.
+        "settings": settings.model_dump(mode="json", include=groups, exclude_unset=True),
         "marks": np.concatenate(sample).tolist(),
     }
 

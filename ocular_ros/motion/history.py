@@ -68,7 +68,7 @@ class MotionHistory:
             stamp = self._odometry[-1].stamp
             if self._commands and self._commands[-1][0] == stamp:
                 self._commands.pop()
-            self._commands.append((stamp, action))
+            self._commands.append((stamp, np.array(action)))  # The caller may reuse its array.
 
     def clear(self) -> None:
         """Forget everything, as after a jump of the clock or of the robot."""

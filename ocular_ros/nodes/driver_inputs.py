@@ -72,13 +72,16 @@ class DriverInputs:
 
     def objections(self) -> dict[str, str]:
         """Reasons to stop that show only in the topics; empty where there is none."""
-        rows, theirs, ours = self.topics["gaussians"], self._calibrators_base, self.frames[1]
-        frames_differ = self.topics["odom"].received > 0 and theirs not in ("", ours)
-        return {
-            "calibrators": f"{rows.publishers} calibrators publish on {rows.topic}"
-            * (rows.publishers > 1),
-            "frame": f"the calibrator's base frame is {theirs!r}, not {ours!r}" * frames_differ,
-        }
+        rows, widening = self.topics["gaussians"], self.topics["widening"]
+        theirs, ours = self._calibrators_base, self.frames[1]
+        found = dict.fromkeys(("calibrators", "widening", "frame"), "")
+        if rows.publishers > 1:
+            found["calibrators"] = f"{rows.publishers} calibrators publish on {rows.topic}"
+        if rows.publishers and not widening.publishers:  # Its tubes would never widen.
+            found["widening"] = f"nothing publishes on {widening.topic}: remap it like {rows.topic}"
+        if self.topics["odom"].received and theirs not in ("", ours):
+            found["frame"] = f"the calibrator's base frame is {theirs!r}, not {ours!r}"
+        return found
 
     def silences(self) -> dict[str, str]:
         """What the supervisor is to say when each input falls silent."""

@@ -1,6 +1,7 @@
 """The calibrator's learning: its worker, its store, saving, and what it reports."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
@@ -14,6 +15,7 @@ from ocular_ros.learning.keeper import Keeper
 from ocular_ros.learning.learner import Learner
 from ocular_ros.learning.store import Store
 from ocular_ros.learning.worker import Worker
+from ocular_ros.model.folder import save_or_rescue
 from ocular_ros.model.model import PRESET, Model
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.nodes.diagnostics import OK, WARN, Report, describe
@@ -43,7 +45,7 @@ class Learning:
     def begin(self, kept: Transitions | None) -> None:
         """Save what was learned so far, and start again from the transitions `kept`."""
         if self._learned and self.settings.learning.save_to:
-            self._log_saving(self._start_saving())
+            self._log_saving(self._start_saving(is_last_chance=True))
         self.learner = self.store = self._learned = None
         self._kept, self._keeper = kept, Keeper()
 
@@ -84,18 +86,13 @@ class Learning:
             return {}
         model, rows = self._calibrator.model, learner.store.rows
         seconds = np.bincount(rows.terrain[rows.status == 0], minlength=256) * model.dynamics.dt
-        names = (
-            enumerate(model.settings.classes.names, 1)
-            if model.settings.terrain.has_camera
-            else [(0, "any ground")]
-        )
         values = {
             "activity": learner.activity,
             "fits": learner.fits,
             "models taken": learner.swaps,
             **{
                 f"seconds on {name}": f"{seconds[code]:.0f}"
-                for code, name in names
+                for code, name in model.terrain_names.items()
                 if seconds[code]
             },
             "saved to": self._saved_to,
@@ -107,7 +104,7 @@ class Learning:
         unsaved = "" if self.settings.learning.save_to else "; set learning.save_to to keep it"
         return {"learning": Report(OK, f"learning{unsaved}", values)}
 
-    def _start_saving(self) -> Future[str]:
+    def _start_saving(self, is_last_chance: bool = False) -> Future[str]:
         save_to, model, keeper = self.settings.learning.save_to, self._learned, self._keeper
         rows = self.store.rows if self.store else None
 
@@ -116,7 +113,14 @@ class Learning:
                 raise OcularError("learning.save_to is empty: set it to a folder")
             if model is None or rows is None:
                 raise OcularError("nothing has been learned yet")
-            self._saved_to = str(keeper.save(save_to, model, rows))
+
+            def write(path: Path) -> None:
+                self._saved_to = str(keeper.save(str(path), model, rows))
+
+            if is_last_chance:
+                save_or_rescue(write, Path(save_to))
+            else:
+                write(Path(save_to))
             return f"saved to {self._saved_to}"
 
         return self._saver.submit(save)

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ocular_ros import __version__
+from ocular_ros.bags.slip import slip_notes
 from ocular_ros.model.evaluation import Evaluation, with_runs_left_out
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.report import sizes
 from ocular_ros.report.coverage import Coverage
 from ocular_ros.report.gaps import fastest_stops, gaps_in
-from ocular_ros.report.terrains import rows_by_terrain, terrain_names
+from ocular_ros.report.terrains import rows_by_terrain
 from ocular_ros.saving import FileKind
 
 _ADVICE = (
@@ -53,30 +54,33 @@ class Assessment:
         """Why the model does not pass; empty if it does."""
         return self.coverage.failures()
 
-    @property
+    @cached_property
     def verdict(self) -> str:
         """A few sentences."""
-        every, part = self.coverage.groups["all"], "bag" if len(self.bags) > 1 else "third"
-        lead = f"With each {part} left out of the thresholds in turn, the" * self.is_held_out
-        seen = [self.bags[run] for run in self.seen]
-        return " ".join(
-            [
-                "FAILED." if self.failures else "Passed.",
-                f"{lead or 'The'} regions held {every.coverage.value:.1%} of {every.transitions} "
-                f"outcomes; the target is {100 * self.coverage.target:g}%.",
-                *(self.failures or ["No terrain or bag is clearly below it."]),
-                *[_ADVICE] * (self.is_held_out and bool(self.coverage.short)),
-                *[f"In the calibration, so not judged: {', '.join(seen)}."] * bool(seen),
-                *self.notes,
-            ]
-        )
+        every, regions = self.coverage.groups["all"], "The regions"
+        if self.is_held_out:
+            part = "bag" if len(self.bags) > 1 else "third"
+            regions = f"With each {part} left out of the thresholds in turn, the regions"
+        sentences = [
+            "FAILED." if self.failures else "Passed.",
+            f"{regions} held {every.coverage.value:.1%} of {every.transitions} outcomes; the "
+            f"target is {100 * self.coverage.target:g}%.",
+            *(self.failures or ["No terrain or bag is clearly below it."]),
+        ]
+        if self.is_held_out and self.coverage.short:
+            sentences.append(_ADVICE)
+        if seen := ", ".join(self.bags[run] for run in self.seen):
+            sentences.append(f"In the calibration, so not judged: {seen}.")
+        driven = (self.is_held_out and self.calibration) or self.evaluation.transitions
+        slip = slip_notes(driven, self.evaluation.model.settings)
+        return " ".join([*sentences, *self.notes, *slip])
 
     @cached_property
     def sizes(self) -> dict[str, sizes.Sizes]:
         """Under `all`, by which unlike models can be compared, and then by terrain."""
         evaluation, tubes = self.evaluation, sizes.recorded_tubes(self.evaluation)
         model, data = evaluation.model, evaluation.transitions
-        names, groups = terrain_names(model), {"all": np.ones(len(data), dtype=bool)}
+        names, groups = model.terrain_names, {"all": np.ones(len(data), dtype=bool)}
         groups |= {f"on {names[c]}": rows for c, rows in rows_by_terrain(model, data).items() if c}
         return {name: sizes.sizes_of(evaluation, rows, tubes) for name, rows in groups.items()}
 

@@ -1,4 +1,4 @@
-"""Charts of coverage, footprints and frames."""
+"""Charts of coverage, stops and safety."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -7,25 +7,17 @@ from typing import NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.image import imsave
-from matplotlib.patches import Patch
-from scipy.ndimage import laplace
 
-from ocular_ros.arrays import Array, ClassCodes, Floats
+from ocular_ros.arrays import Floats
 from ocular_ros.report.coverage import Interval
 from ocular_ros.report.page import Picture
-from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
 
+PICTURE_SOFTWARE = "ocular_ros"
 BLUE, RED, GREY = "#2563b0", "#b3261e", "#8a93a3"
 # A class or a bag may have a dollar sign in its name.
 matplotlib.rcParams.update(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 )
-
-_DEPTH_STEP = 0.15
-PICTURE_SOFTWARE = "ocular_ros"
-_PALETTE = matplotlib.colormaps["tab10"]((np.arange(256) - 1) % 10, bytes=True)[:, :3]
-_PALETTE[UNKNOWN], _PALETTE[FOREIGN] = (225, 225, 225), (0, 0, 0)
 
 
 class Setting(NamedTuple):
@@ -104,91 +96,3 @@ def safety_chart(panels: Mapping[str, Mapping[str, Sequence[Setting]]]) -> Pictu
         axes.margins(0.08)
         axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
     return picture_of(figure)
-
-
-def footprint_strip(footprints: ClassCodes) -> Picture:
-    """Footprints side by side, each with the robot facing up."""
-    gap = ((0, 0), (0, 2), (0, 0))
-    tiles = [np.pad(_facing_up(each), gap, constant_values=255) for each in footprints]
-    imsave(
-        file := io.BytesIO(),
-        np.hstack(tiles),
-        format="png",
-        metadata={"Software": PICTURE_SOFTWARE},
-    )
-    return Picture(file.getvalue())
-
-
-def class_legend(names: Sequence[str]) -> Picture:
-    """The colours that footprints are drawn in."""
-    figure = new_figure(9, 0.3 * (1 + (len(names) + 1) // 6))
-    _add_legend(figure, names)
-    return picture_of(figure)
-
-
-def frame_picture(
-    depth: Floats,
-    mask: Array | None,
-    footprint: ClassCodes | None,
-    names: Sequence[str],
-    *,
-    colour: Array | None = None,
-    fit: str = "same",
-) -> Picture:
-    """A depth image (m), its mask of class codes laid over it, and the footprint at that moment.
-
-    The mask lies over the `colour` image (RGB) if there is one. `fit` is `camera.mask_fit`.
-    """
-    figure = new_figure(12, 4)
-    left, middle, right = figure.subplots(1, 3, width_ratios=(4, 4, 3))
-    height, width = depth.shape
-    depth, view = np.where(depth > 0, depth, np.nan), (0, width, height, 0)
-    figure.colorbar(left.imshow(depth, vmin=0, vmax=8, extent=view), label="m", shrink=0.7)
-    left.set_title("depth")
-    middle.imshow(_relief(depth) if colour is None else colour, "gray", extent=view)
-    middle.set_title("mask over " * (mask is not None) + ("depth" if colour is None else "colour"))
-    if mask is not None:
-        extent = _mask_extent(mask.shape, depth.shape, fit)
-        middle.imshow(_PALETTE[mask], alpha=0.45, interpolation="nearest", extent=extent)
-        middle.set(xlim=view[:2], ylim=view[2:])
-        _add_legend(figure, names)
-    if footprint is not None:
-        right.imshow(_facing_up(footprint), interpolation="nearest")
-        right.plot(*np.subtract(footprint.shape, 1) / 2, "k^")
-        right.set_title("footprint")
-    for axes in (left, middle, right):
-        axes.set_axis_off()
-    return picture_of(figure)
-
-
-def _relief(depth: Floats) -> Floats:
-    """Lighter when near, and black at each step in depth, which a mask's borders should follow."""
-    nearness = np.nan_to_num(1 / (1 + depth))
-    return np.asarray(nearness * (np.abs(laplace(nearness)) < _DEPTH_STEP * nearness))
-
-
-def _mask_extent(
-    shape: tuple[int, ...], depth_shape: tuple[int, ...], fit: str
-) -> tuple[float, float, float, float]:
-    """Where a mask's left, right, bottom and top lie, in pixels of the depth image."""
-    size = np.array(depth_shape, dtype=float)
-    if fit.startswith("pad"):
-        size = np.divide(shape, np.divide(shape, depth_shape).min())
-    top, left = (depth_shape - size) / 2 * (fit == "pad_centre")
-    return left, left + size[1], top + size[0], top
-
-
-def _facing_up(footprint: ClassCodes) -> Array:
-    return np.asarray(_PALETTE[footprint.T[::-1, ::-1]])
-
-
-def _add_legend(figure: Figure, names: Sequence[str]) -> None:
-    labels = {**dict(enumerate(names, 1)), UNKNOWN: "unknown", FOREIGN: "not a class"}
-    patches = [Patch(color=tuple(_PALETTE[code] / 255)) for code in labels]
-    figure.legend(
-        patches,
-        [name[:24] for name in labels.values()],
-        loc="outside lower left",
-        ncols=6,
-        frameon=False,
-    )

@@ -12,14 +12,17 @@ from ocular_ros.arrays import Bools
 from ocular_ros.conformal.ranks import design_effect
 from ocular_ros.model.evaluation import Evaluation
 from ocular_ros.model.split import split_by_time
-from ocular_ros.report.terrains import rows_by_terrain, terrain_names
+from ocular_ros.report.terrains import rows_by_terrain
 
 _FALSE_ALARMS = 0.025
 """The chance that a sound model fails on some group, and each tail of a shown interval."""
 _FEWEST_JUDGED = 30
+"""At the default alpha, fewer outcomes are expected to hold under three misses."""
 _MOST_FALLBACK = 0.1
+"""A policy, not a statistic: a robot that must creep for a tenth of its time needs more data."""
 _MOST_MISSES = 2.0
 """Times alpha. A short bag can prove no shortfall, and must not pass for that reason."""
+_CALIBRATED = " where it was not the fallback"
 
 
 class Interval(NamedTuple):
@@ -47,7 +50,7 @@ class Coverage:
         model, data = evaluation.model, evaluation.transitions
         self.target = 1 - model.settings.alpha
         self._block = split_by_time(data, model.dynamics.dt, np.random.default_rng(0)).block
-        counted, names = judged if judged.any() else ~judged, terrain_names(model)
+        counted, names = judged if judged.any() else ~judged, model.terrain_names
         terrains = {
             f"on {names[code]}": rows & counted
             for code, rows in rows_by_terrain(model, data).items()
@@ -63,7 +66,7 @@ class Coverage:
             for run, within in runs.items()
             if len(runs) > 1 and len(terrains) > 1
         }
-        if len(runs) == 1:
+        if len(runs) == 1:  # Then only time can show a change.
             third = np.arange(len(data)) * 3 // len(data)
             for number, word in enumerate(("first", "middle", "last")):
                 self._cells[f"the {word} third"] = third == number
@@ -102,13 +105,16 @@ class Coverage:
             for name, rows in (self._rows | self._cells).items()
             if np.count_nonzero(rows & self._judged) >= _FEWEST_JUDGED
         }
-        short = {
-            name: found.value
-            for name, rows in tried.items()
-            if (found := self._interval(rows, _FALSE_ALARMS / len(tried))).high < self.target
-        }
+        short = {}
+        for name, rows in tried.items():
+            # The fallback's wide regions must not make up for the misses of the calibrated ones.
+            for part, words in ((rows & ~self.evaluation.fell_back, _CALIBRATED), (rows, "")):
+                if np.count_nonzero(part) >= _FEWEST_JUDGED:
+                    found = self._interval(part, _FALSE_ALARMS / len(tried))
+                    if found.high < self.target:
+                        short[name] = f"{name} ({found.value:.0%}{words})"
         shown = [name for name in short if name in self._rows] or short
-        return [f"{name} ({short[name]:.0%})" for name in shown]
+        return [short[name] for name in shown]
 
     def _interval(self, rows: Bools, tail: float) -> Interval:
         """Wilson's, counting the rows at what their correlation leaves them worth."""

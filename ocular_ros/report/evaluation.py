@@ -1,14 +1,14 @@
 """The reports of `calibrate` and `evaluate`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ocular_ros.arrays import ClassCodes
 from ocular_ros.errors import OcularError
 from ocular_ros.model.evaluation import Evaluation, evaluate
-from ocular_ros.report import charts, tables
+from ocular_ros.report import charts, pictures, tables
 from ocular_ros.report.assessment import Assessment
 from ocular_ros.report.leaves import leaf_section
 from ocular_ros.report.page import Page, Section
@@ -31,11 +31,11 @@ def evaluation_page(title: str, found: Assessment, extra: Sequence[Section] = ()
         tables.size_table(found),
         stops._replace(picture=charts.stopping_chart(found.stops)) if stops.table else stops,
         tables.range_table(found),
-        Section("Missing from the calibration", table=_listed("what", found.gaps)),
+        Section("Missing from the calibration", table=_table(["what"], zip(found.gaps))),
         tables.coverage_table(found)._replace(
             picture=charts.coverage_chart(intervals, coverage.target)
         ),
-        Section("Fallbacks and drops", table=[("cause", "count"), *causes.items()] * bool(causes)),
+        Section("Fallbacks and drops", table=_table(["cause", "count"], causes.items())),
         *([] if found.is_held_out else [_alpha_section(evaluation)]),
         leaf_section(evaluation),
         *extra,
@@ -59,14 +59,16 @@ def comparison_page(title: str, models: Sequence[Assessment]) -> Page:
 def reconstruction_section(footprints: ClassCodes, reconstructed: ClassCodes) -> Section:
     """Footprints above what the autoencoder makes of them."""
     rows = [
-        ("footprint", charts.footprint_strip(footprints)),
-        ("reconstruction", charts.footprint_strip(reconstructed)),
+        ("footprint", pictures.footprint_strip(footprints)),
+        ("reconstruction", pictures.footprint_strip(reconstructed)),
     ]
     return Section("What the latent keeps", table=[("", "held-out examples"), *rows])
 
 
-def _listed(header: str, items: Sequence[str]) -> list[Sequence[object]]:
-    return [(each,) for each in (header, *items) if items]
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[Sequence[object]]:
+    """With no rows it has no header either, and is not shown."""
+    body = list(rows)
+    return [header, *body] if body else []
 
 
 def _alpha_section(evaluation: Evaluation) -> Section:
@@ -83,6 +85,7 @@ def _alpha_section(evaluation: Evaluation) -> Section:
     }
     return Section(
         "Coverage across α",
-        "Only levels that every leaf has outcomes enough for are shown.",
+        "Only levels that every leaf has outcomes enough for are shown. The fallback, "
+        f"{evaluation.fell_back.mean():.1%} of the answers, is counted in.",
         charts.alpha_chart(1 - np.array(list(supported)), curves),
     )

@@ -17,13 +17,15 @@ from ocular_ros.report.terrains import (
     driven_terrains,
     leaf_terrain_name,
     rows_by_terrain,
-    terrain_names,
 )
 from ocular_ros.terrain.looks import UNFAMILIAR
 
 _WASTEFUL_MARGIN = 0.25
 """A leaf wants more data if its threshold spends this share of alpha on being confident."""
-_FEWEST_SECONDS, _SHORTEST_STOP = 2.0, 0.3
+_FEWEST_SECONDS = 2.0
+"""Of a manoeuvre on a terrain. Less is about one try, which reaches only one side of the split."""
+_SHORTEST_STOP = 0.3
+"""Seconds. A command that is taken back at once, or a stray row at an edge, shows no stop."""
 _MOVING, _TURNING, _LEVEL = 0.1, 0.1, 0.01
 """m/s, rad/s and the sine of a slope: a little over the noise of odometry."""
 _STILL, _SHARP = 0.02, 0.35
@@ -31,6 +33,7 @@ _STILL, _SHARP = 0.02, 0.35
 _WAVERING_SHARE = 0.3
 """Of the steps. Noise turns a command back at two in three, and a driver at few."""
 _ONE_STYLE = 0.85
+"""Of the blocks. It is short of all, since a few blocks of any driver pass for another's."""
 STOP_REACH = 1.25
 """A stop that was driven speaks for those from up to this many times its speed."""
 
@@ -58,7 +61,6 @@ def fastest_stops(model: Model, data: Transitions) -> dict[str, float]:
         braking = against > np.abs(action).max(initial=0) / 2 * speed
     else:
         braking = np.linalg.norm(action, axis=1) < speed / 4
-    # A command that is taken back at once, or a stray row at an edge, shows nothing of a stop.
     enough = math.ceil(_SHORTEST_STOP / model.dynamics.dt)
     return {
         name: float(np.sort(np.r_[np.zeros(enough), speed[rows & braking]])[-enough])
@@ -77,11 +79,29 @@ def _missing_stops(model: Model, data: Transitions) -> Iterator[str]:
     speed, terrains = np.hypot(*data.twist[:, :2].T), _driven_rows(model, data)
     for name, fastest in fastest_stops(model, data).items():
         if (top := np.quantile(speed[terrains[name]], 0.99)) > max(STOP_REACH * fastest, _MOVING):
-            above = f" from over {fastest:.1f} m/s" * (fastest > _MOVING)
+            above = f" from over {fastest:.1f} m/s" if fastest > _MOVING else ""
             yield (
-                f"No hard braking{above} on {name}, which is driven at {top:.1f} m/s. The guard "
-                "may take those stops for shorter than they are."
+                f"No hard braking{above} on {name}, which is driven at {top:.1f} m/s. "
+                f"{_guard_without_stops(model)}"
             )
+
+
+def _guard_without_stops(model: Model) -> str:
+    """What the guard makes of stops that were never driven."""
+    known = model.known_motion
+    if known and not model.settings.terrain.has_camera:
+        if not known.weakest_braking:
+            return "Until there is some, the guard allows only a creep."
+        return (
+            f"The guard counts on the weakest hard braking that was met, "
+            f"{known.weakest_braking:.1f} m/s², which may be too much on other ground."
+        )
+    if known and len(known.grip_limits):
+        return (
+            "A stop that needs more grip than this ground has shown gets the fallback, so the "
+            "guard may hold the robot back there."
+        )
+    return "This model cannot check grip, so the guard may take those stops for too short."
 
 
 def _missing_manoeuvres(model: Model, data: Transitions) -> Iterator[str]:
@@ -94,7 +114,7 @@ def _missing_manoeuvres(model: Model, data: Transitions) -> Iterator[str]:
         wanted |= {"turning left": turn > _TURNING, "turning right": turn < -_TURNING}
     for manoeuvre, done in wanted.items():
         if lacking := [name for name, rows in terrains.items() if (done & rows).sum() < fewest]:
-            where = f" on {', '.join(lacking)}" * (len(lacking) < len(terrains))
+            where = f" on {', '.join(lacking)}" if len(lacking) < len(terrains) else ""
             yield f"Little or no {manoeuvre}{where}."
     if data.history.size and np.hypot(*data.history.T[SLOPE : SLOPE + 2]).max() < _LEVEL:
         yield "No slopes: all of it is on level ground."
@@ -120,7 +140,7 @@ def _style(changes: Floats) -> str:
 
 def _thin_terrains(model: Model) -> Iterator[str]:
     settings = model.settings
-    for code, name in terrain_names(model).items():
+    for code, name in model.terrain_names.items():
         is_never_driven = name in settings.classes.obstacles or (model.looks and code == UNFAMILIAR)
         counts_as = model.known_ground.counts_as[code]
         if counts_as and not (model.known_ground.driven[code] or is_never_driven):

@@ -19,8 +19,10 @@ from ocular_ros.report.terrains import driven_terrains
 
 TUBE_SECONDS = 1.0
 _MOST_WINDOWS, _MOST_ROWS = 3000, 5000
+"""Longer recordings are thinned evenly. A median to two digits needs no more."""
 _FEWEST_WINDOWS = 10
 _ANY_SPEED = 1e6
+"""m/s. The paper's baselines have no fallback, which they store as bounds beyond this."""
 
 
 class Sizes(NamedTuple):
@@ -29,8 +31,12 @@ class Sizes(NamedTuple):
     position_m: float | None
     speed_m_s: float | None
     turn_rate_rad_s: float | None
+    fallback: float
+    """The share of the regions that are the fallback. They count in the three sizes above."""
     tube_m: float | None = None
     tube_coverage: float | None = None
+    tube_fallback: float | None = None
+    """The share of the rollouts that met the fallback. They count in neither figure above."""
 
 
 class Tubes(NamedTuple):
@@ -39,6 +45,8 @@ class Tubes(NamedTuple):
     start: Ints
     radius: Floats
     held: Bools
+    tried: Ints
+    """The rows in `start`, and those whose rollouts did meet it."""
 
 
 class Range(NamedTuple):
@@ -60,10 +68,17 @@ def sizes_of(evaluation: Evaluation, rows: Bools, tubes: Tubes | None = None) ->
         longest2 = np.linalg.eigvalsh(covariance[:, axes][:, :, axes])[:, -1]
         return math.sqrt(gaussians.radius2 * np.median(longest2))
 
-    sizes = Sizes(half_width("x", "y"), half_width("vx", "vy"), half_width("wz"))
-    if not tubes or (here := rows[tubes.start]).sum() < _FEWEST_WINDOWS:
+    fallback = float(evaluation.fell_back[rows].mean())
+    sizes = Sizes(half_width("x", "y"), half_width("vx", "vy"), half_width("wz"), fallback)
+    if not tubes or (tried := np.count_nonzero(rows[tubes.tried])) < _FEWEST_WINDOWS:
         return sizes
-    return Sizes(*sizes[:3], float(np.median(tubes.radius[here])), float(tubes.held[here].mean()))
+    here = rows[tubes.start]
+    sizes = sizes._replace(tube_fallback=1 - int(here.sum()) / int(tried))
+    if here.sum() < _FEWEST_WINDOWS:
+        return sizes
+    return sizes._replace(
+        tube_m=float(np.median(tubes.radius[here])), tube_coverage=float(tubes.held[here].mean())
+    )
 
 
 def recorded_tubes(evaluation: Evaluation) -> Tubes | None:
@@ -72,15 +87,18 @@ def recorded_tubes(evaluation: Evaluation) -> Tubes | None:
     if not (model.tube_thresholds2.size and np.isfinite(data.pose).all()):
         return None
     steps, usable = max(round(TUBE_SECONDS / model.dynamics.dt), 1), ~evaluation.fell_back
-    after = np.where(usable, data.successors(model.dynamics.step), -1)
-    start = np.flatnonzero(usable)[:: len(data) // _MOST_WINDOWS + 1]
+    successors, stride = data.successors(model.dynamics.step), len(data) // _MOST_WINDOWS + 1
+    start, refused = (np.flatnonzero(rows)[::stride] for rows in (usable, ~usable))
+    tried = end = np.concatenate([start, refused])
+    for _ in range(steps):  # Where the recording breaks off, no rollout could have been judged.
+        end = np.where(end >= 0, successors[end], -1)
     data = replace(data, history=data.history[:, : model.history_width])
     *_, (windows, error) = recorded_windows(
-        model.predictor, data, evaluation.latents, after, start, steps
+        model.predictor, data, evaluation.latents, np.where(usable, successors, -1), start, steps
     )
     threshold2 = extended(model.tube_thresholds2, steps)[windows.terrain, -1]
     held = mahalanobis2(error, model.tube.shapes_for(steps)[-1]) <= threshold2
-    return Tubes(windows.start, np.sqrt(threshold2 * windows.drift / steps), held)
+    return Tubes(windows.start, np.sqrt(threshold2 * windows.drift / steps), held, tried[end >= 0])
 
 
 def calibrated_ranges(model: Model) -> dict[str, Range]:

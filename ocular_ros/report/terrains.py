@@ -3,18 +3,9 @@
 import numpy as np
 
 from ocular_ros.arrays import Bools
-from ocular_ros.model.model import Model
+from ocular_ros.model.model import ANY_GROUND, Model
 from ocular_ros.model.regions import EDGE
 from ocular_ros.model.transitions import Transitions
-
-ANY_GROUND = "any ground"
-
-
-def terrain_names(model: Model) -> dict[int, str]:
-    """By code. Without a camera all ground is one terrain."""
-    if not model.settings.terrain.has_camera:
-        return {0: ANY_GROUND}
-    return dict(enumerate(model.settings.classes.names, 1))
 
 
 def leaf_terrain_name(model: Model, code: int) -> str:
@@ -22,19 +13,17 @@ def leaf_terrain_name(model: Model, code: int) -> str:
     if code in (0, EDGE):
         return "edges between terrains" if code else ANY_GROUND
     counts_as = model.known_ground.counts_as
-    return " and ".join(
-        name for own, name in terrain_names(model).items() if counts_as[own] == code
-    )
+    return " and ".join(name for own, name in model.terrain_names.items() if counts_as[own] == code)
 
 
 def rows_by_terrain(model: Model, data: Transitions) -> dict[int, Bools]:
     """For the code of each terrain that `data` met, the rows with it under the robot."""
     terrain = data.terrain if model.settings.terrain.has_camera else np.zeros(len(data), int)
-    return {code: rows for code in terrain_names(model) if (rows := terrain == code).any()}
+    return {code: rows for code in model.terrain_names if (rows := terrain == code).any()}
 
 
 def driven_terrains(model: Model) -> dict[int, str]:
-    """Those of `terrain_names` on which the model gives calibrated answers."""
+    """Those of `Model.terrain_names` on which the model gives calibrated answers."""
     return {
-        code: name for code, name in terrain_names(model).items() if model.known_ground.driven[code]
+        code: name for code, name in model.terrain_names.items() if model.known_ground.driven[code]
     }
