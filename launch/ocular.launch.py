@@ -90,14 +90,16 @@ def _read_settings(context: LaunchContext, simulates: bool) -> tuple[dict, dict[
     given, config = context.launch_configurations, SHARE / "config"
     # Nav2 has a `params_file` too, so it is not declared here, and `settings` beats it.
     argument = "settings" if given["settings"] else "params_file"
-    files = [config / "simulator.yaml"] * simulates
+    files = [config / "simulator.yaml"] if simulates else []
     files.append(Path(given.get(argument) or config / "ocular.yaml").expanduser())
     reader = ExecutableInPackage("ocular_parameters", "ocular_ros").perform(context)
     command = [reader, str(os.getpid()), given.get("ros_namespace") or "/", *files]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        cure = ". If params_file is meant for others, give ours as settings:="
-        raise RuntimeError(f"{argument}: {result.stderr.strip()}{cure * (argument != 'settings')}")
+        message = f"{argument}: {result.stderr.strip()}"
+        if argument == "params_file":
+            message += ". If params_file is meant for others, give ours as settings:="
+        raise RuntimeError(message)
     found = json.loads(result.stdout)
     return found["parameters"], found["environment"]
 

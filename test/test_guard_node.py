@@ -140,7 +140,9 @@ def test_the_model_chooses_the_topics_and_without_inputs_no_motion_passes(shippe
         rows = calibrator.create_publisher(message_class(cdr.POINT_CLOUD), "/ocular/gaussians", 1)
         peer.until(
             lambda: peer.says(STATE, "braking: nothing publishes on /ocular/widening"),
-            meanwhile=lambda: peer.send("/cmd_vel_in", message_class(cdr.INPUT_TYPES["cmd_vel"][0])()),
+            meanwhile=lambda: peer.send(
+                "/cmd_vel_in", message_class(cdr.INPUT_TYPES["cmd_vel"][0])()
+            ),
         )
         calibrator.destroy_publisher(rows)
         assert peer.set("ocular_guard", "planner.robot_radius", 0.6).successful

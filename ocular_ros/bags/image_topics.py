@@ -14,7 +14,9 @@ from ocular_ros.messages.images import COLOUR_ORDERS, DEPTH_TYPES, ID_TYPES, mas
 _MASK_NAME = re.compile("seg|semantic|mask|label")
 _BESIDE_A_MASK = re.compile("confidence|score|prob|uncertain|entropy|instance|overlay|debug")
 _MESSAGES, _EVERY = 21, 10
+"""Three are decoded, since a camera's first image may be blank."""
 _FLAT_SHARE = 0.8
+"""A mask's pixels differ only at its borders, and a photograph's by noise nearly everywhere."""
 _ORGANISED = "organised cloud"
 
 

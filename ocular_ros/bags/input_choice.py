@@ -24,7 +24,10 @@ _PRESET_OF = {
 _ORDER = ("tf_static", "tf", *_RANKS, *_IMAGE_OF, "semantic_labels", *_PRESET_OF, "odom")
 """Each choice may rest on those before it."""
 _CLEARLY_BETTER = 0.85
+"""A command is taken over the next if it leaves at most this much of that one's unexplained."""
 _CLEARLY_MORE, _LEAST_SLIP = 1.3, 0.02
+"""Odometry is blind if another departs from the commands so many times as far, and 0.02 m/s more.
+These are judgements. Nearer to 1, noise would choose; farther, the default topic is kept."""
 _OTHER_WAY = {
     "tf_static": " or set camera.xyz and camera.rpy",
     "semantic_labels": " or set classes.ids",

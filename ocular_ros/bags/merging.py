@@ -10,7 +10,8 @@ from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.classes import MAX_CLASSES, OTHER
 
 _FEW = 8
-"""So many classes are taken as they are listed."""
+"""So many classes are taken as they are listed: someone has most likely chosen them by hand."""
+_SHOWN = 6
 
 
 def merge_classes(bags: Sequence[Path | str], settings: Settings) -> Settings:
@@ -64,11 +65,11 @@ def merges_in_words(classes: ClassSettings) -> list[str]:
     members: dict[str, list[str]] = {}
     for name, _, merged_into in (each.rpartition("=") for each in classes.merged):
         members.setdefault(merged_into, []).append(name)
-    return [
-        f"{name} also stands for {', '.join(others[:6])}"
-        + f" and {len(others) - 6} more" * (len(others) > 6)
-        for name, others in members.items()
-    ]
+    lines = []
+    for name, others in members.items():
+        more = f" and {len(others) - _SHOWN} more" if len(others) > _SHOWN else ""
+        lines.append(f"{name} also stands for {', '.join(others[:_SHOWN])}{more}")
+    return lines
 
 
 def _unused(name: str, names: Sequence[str]) -> str:

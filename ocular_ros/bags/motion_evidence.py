@@ -13,13 +13,22 @@ from ocular_ros.messages.response import Response
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.settings import Settings
 
+# These are judgements. They only choose topics and settings that the user has left open.
 _PERIOD = 0.1
 _FEWEST_STEPS = 50
 _VARYING, _MOVING = 0.05, 0.15
-"""m/s and rad/s."""
+"""m/s and rad/s: above the noise of odometry, and clearly above it."""
 _SATURATION = 0.3
+"""m/s: a gap between command and speed beyond which a motor gives about all that it has."""
 _LONGEST_DELAY, _LONGEST_RESPONSE = 6, 15
-"""Steps."""
+"""Steps until a base begins to answer a command, and until it has settled."""
+_TWIST_ERROR, _SOUND_FOLLOWING = 0.4, 0.3
+"""Sound odometry's twist is within this share of its pose's speed, and correlates this well with
+the commands. Both are loose, for ice; a twist with a wrong sign or frame is far outside them."""
+_SILENCE, _SLIDE = 1.0, 1.5
+"""Seconds: twice the usual time-out, and how long a robot that was stopped may slide on."""
+_GOING, _STOPPED, _UNSLOWED = 0.5, 0.2, 0.9
+"""Shares of the commanded speed."""
 
 
 def read_response(
@@ -90,7 +99,9 @@ class Steps(NamedTuple):
         speed = uniform_filter1d(self.twists[:, 0], 5)
         asked = _recent(uniform_filter1d(self.asked[:, 0], 5), _LONGEST_RESPONSE)
         errors = _errors(np.c_[asked, np.ones(len(asked))], speed[-len(asked) :])
-        noise = np.median(np.abs(np.diff(self.twists[:, 0], 2))) / 3.7  # What smoothing leaves.
+        # White noise of 1 has second differences of a median size of 0.674 sqrt(6), and smoothing
+        # leaves 1 / sqrt(5) of it. The ratio of those is 3.7.
+        noise = np.median(np.abs(np.diff(self.twists[:, 0], 2))) / 3.7
         return math.sqrt(max(float(np.mean(errors**2) - noise**2), 0.0))
 
     def is_sound(self) -> bool:
@@ -98,8 +109,9 @@ class Steps(NamedTuple):
         moved, twists = (uniform_filter1d(each, 10, axis=0) for each in (self.moved, self.twists))
         errors, sizes = (np.quantile(np.abs(each), 0.8, axis=0) for each in (moved - twists, moved))
         following = self.following()
-        agrees = np.all((errors < 0.4 * sizes + _VARYING / 2)[[0, 2]])
-        return bool(agrees and sizes.max() > _VARYING) and (following is None or following > 0.3)
+        agrees = np.all((errors < _TWIST_ERROR * sizes + _VARYING / 2)[[0, 2]])
+        follows = following is None or following > _SOUND_FOLLOWING
+        return bool(agrees and sizes.max() > _VARYING and follows)
 
 
 def holding_time(response: Response, delay: float) -> tuple[float, bool] | None:
@@ -109,21 +121,20 @@ def holding_time(response: Response, delay: float) -> tuple[float, bool] | None:
     """
     asked, held, stopped = response.asked(), [], []
     ends = np.r_[response.sent[1:], response.times[-1:]]
-    for number in np.flatnonzero(ends - response.sent > 1.0):
+    for number in np.flatnonzero(ends - response.sent > _SILENCE):
         sent, wanted = response.sent[number], asked[number]
         first, last = np.searchsorted(response.times, (sent + delay, ends[number]))
         if np.linalg.norm(wanted) < _MOVING or last - first < 3:
             continue
         shares = response.twists[first:last] @ wanted / (wanted @ wanted)
-        if shares[-1] > 0.5:
+        if shares[-1] > _GOING:
             held.append(float(ends[number] - sent))
-        elif shares.max() > 0.5 and shares[-1] < 0.2:
-            slowing = np.flatnonzero(shares > 0.9 * min(shares.max(), 1.0))[-1]
+        elif shares.max() > _GOING and shares[-1] < _STOPPED:
+            slowing = np.flatnonzero(shares > _UNSLOWED * min(shares.max(), 1.0))[-1]
             stopped.append(max(float(response.times[first + slowing] - sent - delay), 0.0))
-    if stopped and sum(each > np.median(stopped) + 1.5 for each in held) < len(stopped):
+    if stopped and sum(each > np.median(stopped) + _SLIDE for each in held) < len(stopped):
         return float(np.median(stopped)), True
-    # On ice a robot slides on for a moment, whatever its base does.
-    return (max(held), False) if len(held) >= 2 and max(held) > 1.5 else None
+    return (max(held), False) if len(held) >= 2 and max(held) > _SLIDE else None
 
 
 def _recent(values: Floats, count: int) -> Floats:

@@ -22,8 +22,11 @@ from ocular_ros.stream.checks import fitting_step
 
 _READINGS = 500
 _TILTED = math.radians(6)
+"""A steady tilt of less is put down to the load or the ground, and costs vx under 1%."""
 _LEAST_FOLLOWING = 0.2
+"""A correlation. It refuses the bag, so it is far below that of a robot on ice."""
 _TIMEOUT_TOLERANCE = 0.25
+"""Seconds. A time-out is seen through the base's delay and lag, and no more exactly than this."""
 
 
 @dataclass
@@ -65,6 +68,7 @@ def survey_frames(bag: Bag, topics: Mapping[str, str], given: Settings, found: F
         _survey_up(table[:, :3], base, found)
     ahead, upward = table[:, 3:].T
     slope = float(ahead @ upward / (ahead @ ahead + 1e-9))
+    # Bumps also move a base up and down, but not in proportion to its speed.
     is_in_step = np.std(upward - slope * ahead) < 0.3 * np.std(upward)
     if abs(slope) > math.tan(_TILTED) and ahead.std() > 0.1 and is_in_step:
         found.problems.append(

@@ -19,15 +19,31 @@ from ocular_ros.stream.camera_watch import View
 from ocular_ros.terrain.map import GROUND_BAND
 from ocular_ros.terrain.mount import rotation_matrix
 
+# The shares are judgements. They have been tried only on simulated masks.
 _PERIOD, _APART, _FORGOTTEN = SECOND * 35 // 100, SECOND * 7 // 10, 20 * SECOND
+"""Between the views that are kept; between two that are compared, so that their mistakes differ
+while they still overlap; and after which the odometry may have drifted by a spot."""
 _MOVED = 0.15
 """m or rad: a robot that stands still sees the same mistakes again."""
-_SPOT, _FOOT, _RISE_PER_METRE, _SAMPLES = 0.2, 0.03, 0.05, 5000
+_SPOT = 0.2
+"""m: wider than the error of a second's odometry, and narrower than a patch of terrain."""
+_FOOT = 0.03
+"""m. The `misfit` parts flat from raised this low, to notice a mask that is only a little off."""
+_RISE_PER_METRE = 0.05
+"""Far ground may slope by 3 degrees and not count as raised."""
+_SAMPLES = 5000
 _FEWEST_SPOTS, _FEWEST_PAIRS = 8, 3
-_KEPT_SHARE, _RAISED_SHARE, _ALWAYS = 0.1, 0.4, 0.8
+_KEPT_SHARE = 0.1
+"""Of its spots, that a real name has again. It is low, since synonyms take turns on theirs."""
+_RAISED_SHARE = 0.4
+"""Of an obstacle's samples. It is under half, since its foot lies within the ground's band."""
+_ALWAYS, _IN_VIEW = 0.8, 0.005
+"""The robot's body is in this share of the views, and fills at least this share of each."""
 _INDEPENDENT = 0.4
 """The least of swaps² / (keeps x keeps) for two names of one terrain; chance alone gives 1."""
 _RARE_NAME_SHARE, _ON_ONE_TERRAIN = 0.015, 0.85
+"""A name that never stays is a terrain's synonym if it takes this share of that terrain's spots,
+and this share of its own are there. A speck falls on any terrain."""
 _GROUND, _OBSTACLE = "any ground", "any obstacle"
 
 
@@ -148,7 +164,7 @@ class Sightings:
         np.add.at(self.census, (raised.astype(int), names), 1)
         np.add.at(self._levels, ((points[:, 2] > _FOOT).astype(int), names), 1)
         self.views += 1
-        self._views_with += np.bincount(names, minlength=len(self.names)) > 0.005 * len(names)
+        self._views_with += np.bincount(names, minlength=len(self.names)) > _IN_VIEW * len(names)
         world = points @ rotation_matrix(pose.orientation)[:2].T + pose.position[:2]
         column, row = (np.floor(world / _SPOT).astype(np.int64) % 2**30).T
         spots, first = np.unique((column << 31) + (row << 1) + raised, return_index=True)

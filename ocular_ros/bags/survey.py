@@ -22,7 +22,7 @@ from ocular_ros.messages import cdr
 from ocular_ros.messages.clues import NO_CLASS_YET, ClassClues, kind_of_robot
 from ocular_ros.messages.feed import Feed
 from ocular_ros.messages.response import HOLONOMIC
-from ocular_ros.model.novelty import KnownGround
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.motion.presets import build_dynamics
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.file import flatten, parse_settings
@@ -31,7 +31,11 @@ from ocular_ros.stream import Stream
 from ocular_ros.terrain.mount import FORWARD_FROM_OPTICAL
 
 _LEAST_USABLE, _MOSTLY_USABLE = 0.5, 0.8
-_MASK_DELAY, _WORSE_FIT = "camera.mask_delay", 1.2
+"""Shares of the transitions under which a bag is refused, and warned of. Any bag starts with some
+on ground that the camera has not seen."""
+_MASK_DELAY = "camera.mask_delay"
+_WORSE_FIT = 1.2
+"""If that setting makes the masks fit the depth this much worse, the depth is as late as they."""
 _CURES: dict[int, str] = {
     Status.STALE_IMAGES: "masks come too seldom or too late, or cannot be paired",
     Status.UNKNOWN_GROUND: "drive forward, over ground that the camera has seen and that is "
@@ -110,7 +114,9 @@ class _Surveyor:
         return parse_settings(self._found.guessed | self._values)
 
     def _preset(self) -> str:
-        inputs = [*self._topics, *["ackermann_cmd"] * self._holds("ackermann_cmd")]
+        inputs = list(self._topics)
+        if self._holds("ackermann_cmd"):  # Even if several topics fit, and so none was chosen.
+            inputs.append("ackermann_cmd")
         return kind_of_robot(
             inputs,
             self._given,

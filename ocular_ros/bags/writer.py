@@ -72,6 +72,6 @@ def _write(
                     name,
                     message.__msgtype__,
                     typestore=TYPESTORE,
-                    offered_qos_profiles=[_LATCHED] * name.endswith("/tf_static"),
+                    offered_qos_profiles=[_LATCHED] if name.endswith("/tf_static") else [],
                 )
             writer.write(connections[key], log_time, encode(message))

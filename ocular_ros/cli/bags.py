@@ -176,7 +176,8 @@ def _print_classes(found: "Survey") -> None:
 
     classes, seen = found.feed.stream.settings.classes, found.feed.stream.mapper.census.sum(axis=0)
     shares = [
-        f"{name} {seen[code] / seen.sum():.0%}" + " (obstacle)" * (name in classes.obstacles)
+        f"{name} {seen[code] / seen.sum():.0%}"
+        + (" (obstacle)" if name in classes.obstacles else "")
         for code, name in enumerate(classes.distinct, 1)
         if seen[code]
     ]

@@ -8,10 +8,13 @@ import numpy as np
 from ocular_ros.arrays import Floats
 from ocular_ros.conformal.ranks import mahalanobis2
 
+# These affect how tight a region is, but not its coverage, which the held-out scores set.
 _UNCAPPED_SHARE = 0.99
-_RIDGE_ROWS = 0.1
-_DIAGONAL_ROWS = 2.0
+_RIDGE_ROWS, _DIAGONAL_ROWS = 0.1, 2.0
+"""How many rows the priors on the correction and on the shape are worth. They are weak, so that
+they only settle what a leaf's rows leave open."""
 _FLOOR = 1e-6
+"""Of each variance: a thousandth of a standard deviation."""
 
 
 class LeafGaussian(NamedTuple):

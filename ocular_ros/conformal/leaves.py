@@ -11,6 +11,7 @@ from ocular_ros.conformal.ranks import conformal_threshold
 from ocular_ros.conformal.tree import Tree, find_leaves
 
 _FEWEST_IN_A_BLOCK = 20
+"""In fewer, the quantile at the default alpha would be set by a single bump."""
 
 
 class ScoredLeaf(NamedTuple):

@@ -19,13 +19,22 @@ from ocular_ros.conformal.ranks import (
 )
 from ocular_ros.conformal.tree import Tree
 
+# The tree's size and targets affect how tight the regions are, and not their coverage. They are
+# judgements, made on simulated robots.
 _MOST_LEAVES = 48
+"""Before pruning. Each split costs time in every prediction, and each leaf needs its own scores."""
 _MOST_ROWS_GROWN_ON = 20_000
+"""Of each group. Pruning and the leaves' Gaussians use them all."""
 _FOLDS = 3
 SPLIT_PENALTY = 10.0
 """About the summed log volume that the best of many useless splits seems to save."""
 _GROUP_WEIGHT = 100.0
-_FEWEST_EAGER_ROWS = 25
+"""The other targets have a spread of a few units, so parting groups nearly always gains most."""
+_SLOPE_WEIGHT = 3.5
+"""Of a difference in the mean, against one in the noise. The slopes are products of unit vectors,
+and unweighted would be drowned by the logarithms beside them."""
+_FEWEST_ROWS, _FEWEST_EAGER_ROWS = 50, 25
+"""A leaf fits about six coefficients for each state, and a covariance."""
 
 
 class Rows(NamedTuple):
@@ -64,7 +73,7 @@ class Partition(NamedTuple):
 
 def smallest_leaf(alpha: float, confidence: float) -> int:
     """The fewest partition rows that a leaf's Gaussian is fitted to."""
-    return max(2 * scores_needed(alpha / 2, confidence), 50)
+    return max(2 * scores_needed(alpha / 2, confidence), _FEWEST_ROWS)
 
 
 def smallest_group(alpha: float, confidence: float, eager: bool) -> tuple[int, int]:
@@ -106,6 +115,7 @@ class Partitioner:
         if not self.fitter.corrects:
             yield np.minimum(score, np.quantile(score, 0.99)) / (score.mean() + 1e-12)
             return
+        # The small constants keep errors near zero from ruling the logarithms.
         yield np.log(score**2 + 1e-3)
         # The mean of error x regressor is the slope that the overall fit misses, so this tree
         # also splits where the mean differs, not only where the noise does.
@@ -113,7 +123,7 @@ class Partitioner:
         spread = np.cov(varying.T) + 1e-9 * np.eye(varying.shape[1])
         standard = np.c_[whitened(varying - varying.mean(axis=0), spread), np.ones(len(error))]
         slopes = _unit(error)[:, :, None] * _unit(standard)[:, None]
-        yield np.c_[3.5 * slopes.reshape(len(error), -1), np.log(error**2 + 0.05)]
+        yield np.c_[_SLOPE_WEIGHT * slopes.reshape(len(error), -1), np.log(error**2 + 0.05)]
 
     def _grow(self, targets: Floats, seed: int) -> DecisionTreeRegressor:
         # Groups are parted first. Coverage is promised leaf by leaf, and a leaf that held two
@@ -170,7 +180,7 @@ class Partitioner:
         blocks, block = np.unique(self.rows.block[rows], return_inverse=True)
         # Scored out of fold: a fit bends towards its own blocks, and hides how they cluster.
         log_volumes = gaussian.log_volumes(regressors, residual)
-        for fold in range(_FOLDS * (len(blocks) >= _FOLDS)):
+        for fold in range(_FOLDS) if len(blocks) >= _FOLDS else ():
             out = block % _FOLDS == fold
             fitted = self.fitter.fit(regressors[~out], residual[~out])
             log_volumes[out] = fitted.log_volumes(regressors[out], residual[out])
@@ -186,6 +196,7 @@ class Partitioner:
         is_thin = held_out < needed * effect or len(rows) < ample_rows
         if held_out < needed:
             _, needed = smallest_group(self.alpha, self.confidence, self.eager)
+        # At worst the threshold is the largest score. `calibrate_leaves` widens a thin leaf.
         effect = max(min(effect, held_out / (needed + 1e-6)), 1.0)
         leaf = FittedLeaf(node, gaussian, seen_effect, effect, group, is_thin)
         if len(blocks) < _FOLDS or held_out < needed:

@@ -9,6 +9,7 @@ from scipy.special import bdtr, chdtri
 from ocular_ros.arrays import Bools, Floats, Ints
 
 _PRIOR_BLOCKS = 10
+"""A parent leaf's design effect counts as so many blocks, whose variance is good to about half."""
 
 
 def conformal_rank(
@@ -88,9 +89,14 @@ def region_radius2(dimensions: int, alpha: float) -> float:
     return float(chdtri(dimensions, alpha))
 
 
+def whitener_of(covariance: Floats) -> Floats:
+    """W (d x d) such that rows of that covariance, times W, have the identity for theirs."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T
+
+
 def whitened(rows: Floats, covariance: Floats) -> Floats:
     """`rows` (N x d) in axes where `covariance` is the identity."""
-    return np.asarray(rows @ np.linalg.inv(np.linalg.cholesky(covariance)).T)
+    return np.asarray(rows @ whitener_of(covariance))
 
 
 def mahalanobis2(residual: Floats, covariance: Floats) -> Floats:

@@ -17,6 +17,8 @@ import numpy as np
 from ocular_ros.arrays import Floats
 
 RATE = 0.3
+"""A miss widens radii by 15%. It is near the 0.25 found by trial on a simulated skid-steer whose
+driver changed. Lower is slower to cover a change; higher costs area when nothing has changed."""
 TARGET_SHARE = 0.9
 """Of alpha: aiming a little under it pays, in time, for the misses that raise a threshold."""
 _LOWEST_LEVEL = -1.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
-from ocular_ros.model.novelty import KnownGround
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.readings import SECOND

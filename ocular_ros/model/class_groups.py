@@ -11,8 +11,13 @@ from ocular_ros.arrays import Bools, ClassCodes
 from ocular_ros.model.driving_groups import Driving, Evidence, is_worth_a_group
 from ocular_ros.terrain.classes import ITSELF, UNKNOWN
 
-_ALONE, _SPECK, _ONE_TERRAIN = 0.85, 0.35, 0.8
-"""Shares: of the known footprint, of it again, and of the rows on a class."""
+# Judgements, made on simulated masks. A class that is neither shared nor ignored just falls back.
+_ALONE = 0.85
+"""A class stands alone under the robot where it fills this share of the footprint."""
+_SPECK = 0.35
+"""One that nine times in ten fills less, although it is in the middle, comes only in specks."""
+_ONE_TERRAIN = 0.8
+"""Specks that lie within one terrain this often are its flicker, and share its leaves."""
 _FEWEST_ROWS = 5
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.conformal.tree import Tree
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.model import AFFINE, Model
-from ocular_ros.model.novelty import KnownGround, KnownMotion
+from ocular_ros.model.novelty import KnownMotion
 from ocular_ros.model.regions import TERRAINS, Leaf
 from ocular_ros.model.tube import NO_TUBE, StepScores, Tube
 from ocular_ros.motion.axes import motion_axes
@@ -73,6 +74,7 @@ def has_same_nominal(model: Model, contents: dict[str, Any]) -> bool:
 
 def _nominal_answers(model: Model) -> Any:
     low, high = model.leaves[0].bounds
+    # Multiples of the golden ratio spread evenly, and do not depend on any generator's version.
     shares = np.arange(1, _PROBES * len(low) + 1).reshape(_PROBES, -1) * 0.618034 % 1
     probes = low + shares * (high - low)
     return model.dynamics.mean(probes[:, :3], probes[:, 3:])

@@ -13,12 +13,16 @@ from torch import Tensor, nn
 from ocular_ros.arrays import Array, Bools, Floats, Ints
 from ocular_ros.training import ResidualHead, minimise, reproducibly, standardised
 
+# These are judgements, made on simulated robots. Parting what drives alike costs only data, while
+# joining what does not costs coverage: see also `fit_terrains.covering`.
 FEWEST_ROWS = 25
 """Fewer say too little of how a kind drives."""
 _HARD_ROWS, _SHARE_OF_THE_EFFORT = 5, 0.5
+"""A kind was driven on hard if so many of its rows reach this share of its group's hardest."""
 _TRAITS = 3
 """Numbers that tell one kind of ground from another, as grip, drag and roughness would."""
 _STEPS, _BATCH = (150, 500), 256
+"""The fewest and the most steps; between them, one for every three rows."""
 _PRIOR = 15.0
 """Half the precision of each weight. A network that learns its rows by heart scores others at
 random."""

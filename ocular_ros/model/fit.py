@@ -6,22 +6,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
+from ocular_ros.arrays import Bools, ClassCodes, Floats
 from ocular_ros.conformal.leaves import Leaves, calibrate_leaves
-from ocular_ros.conformal.partition import Rows, smallest_group, smallest_leaf
+from ocular_ros.conformal.partition import Rows, smallest_group
 from ocular_ros.conformal.tree import build_features
-from ocular_ros.errors import OcularError, TooLittleDataError
+from ocular_ros.errors import InstallError, OcularError, TooLittleDataError
+from ocular_ros.model.fit_terrains import Fitted, fit_any_ground, fit_terrains
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.model import PAPER, Model, checked
-from ocular_ros.model.novelty import KnownGround
-from ocular_ros.model.regions import EDGE, Leaf
+from ocular_ros.model.novelty import RANGE_MARGIN
+from ocular_ros.model.regions import Leaf
 from ocular_ros.model.split import Split, split_by_time, split_rare_terrains
 from ocular_ros.model.transitions import OUTDATED, Transitions
 from ocular_ros.model.windows import calibrate_tube
 from ocular_ros.motion.axes import motion_axes
+from ocular_ros.motion.basis import SMALLEST_SPREAD
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal, build_dynamics, regressors
 from ocular_ros.settings import Settings
@@ -29,23 +32,13 @@ from ocular_ros.settings.classes import MAX_CLASSES
 from ocular_ros.terrain.backbone import Backbone, backbone_for
 from ocular_ros.terrain.classes import ITSELF
 from ocular_ros.terrain.encoder import Encoder
-from ocular_ros.terrain.looks import UNFAMILIAR, Looks, footprints_of
+from ocular_ros.terrain.looks import Looks, footprints_of
 
-_MIXTURE_AT_AN_EDGE = 0.12
-"""The chance that two points around the robot differ in class: a 6% share of another."""
-_RANGE_MARGIN = 0.1
-_SMALLEST_MARGIN = 0.02
 _EAGER_SPEED_STEP, _MOST_EAGER_MARGIN = 0.25, 0.5
+"""An eager model answers for speeds this far (m/s) beyond its own, but for at most this share of
+their range. A smaller step makes a guarded robot slower to learn its top speed."""
 _MOST_TUBE_STEPS = 100
-
-
-class Fitted(NamedTuple):
-    """A model, and the rows that it was fitted on."""
-
-    model: Model
-    rows: Rows
-    usable: Bools
-    """The rows that it does not answer with the fallback."""
+"""It bounds the time and the size of the tube where `dt` is short."""
 
 
 class Calibration:
@@ -77,9 +70,10 @@ class Calibration:
         self.transitions = data = checked(transitions, dynamics, settings)
         self.eager, self.outdated = eager, data.status == OUTDATED
         split = split_by_time(data, dynamics.dt, rng := np.random.default_rng(seed))
-        self.split = Split(split.block, *(side & ~self.outdated for side in split[1:]))
+        current = ~self.outdated
+        self.split = Split(split.block, split.partition & current, split.held_out & current)
         if eager:
-            terrain = np.where(self.seen & ~self.outdated, data.terrain, -1)
+            terrain = np.where(self.seen & current, data.terrain, -1)
             self.split = split_rare_terrains(self.split, terrain, dynamics.dt, rng)
         self.residual = data.outcome - dynamics.mean(data.twist, data.action)
         if not (finite := np.isfinite(self.residual).all(axis=1)).all():
@@ -122,10 +116,10 @@ class Calibration:
         Behind a guard the range of speeds grows only by its margin, and a tenth of a creep is
         next to nothing. At such speeds a stop is short, however wrong its prediction.
         """
+        if not self.eager:
+            return 0.0
         speeds = float(np.ptp(self.transitions.twist[self.seen, 0])) + 1e-9
-        return self.eager * max(
-            min(_EAGER_SPEED_STEP / speeds, _MOST_EAGER_MARGIN) - _RANGE_MARGIN, 0
-        )
+        return max(min(_EAGER_SPEED_STEP / speeds, _MOST_EAGER_MARGIN) - RANGE_MARGIN, 0)
 
     @cached_property
     def counts_as(self) -> ClassCodes:
@@ -180,52 +174,12 @@ class Calibration:
         `corrects`, each leaf fits its own mean and shape, and rollouts get a tube.
         """
         if corrects not in self._by_terrain:
-            fit = self._fit_terrains if self.settings.terrain.has_camera else self._fit_any_ground
-            self._by_terrain[corrects] = fit(corrects)
+            fit = fit_terrains if self.settings.terrain.has_camera else fit_any_ground
+            model, rows, usable = fit(self, corrects)
+            if corrects:
+                model = self.with_tube(model, usable)
+            self._by_terrain[corrects] = Fitted(model, rows, usable)
         return self._by_terrain[corrects]
-
-    def _fit_any_ground(self, corrects: bool) -> Fitted:
-        rows, usable = self.rows(self.latents), self.seen
-        model = self.model(self.leaves(rows, usable, corrects=corrects), usable)
-        return Fitted(self.with_tube(model, usable) if corrects else model, rows, usable)
-
-    def _fit_terrains(self, corrects: bool) -> Fitted:
-        footprints, latents = self.transitions.footprint, self.latents
-        rows, learned = self.rows(latents), self.seen & self.split.partition
-        touched = latents[:, : self.classes].argmax(axis=1) + 1
-        shape_units = rows.features[:, self.classes - latents.shape[1] :]
-        _zero_redundant_units(shape_units, touched, learned)
-        terrain = np.where(latents[:, self.classes] > _MIXTURE_AT_AN_EDGE, EDGE, touched)
-        counts = np.bincount(touched[learned])
-        if self.looks:
-            counts[UNFAMILIAR] = 0
-        levels = self.settings.alpha, self.settings.confidence
-        if np.count_nonzero(terrain[learned] == EDGE) < self.eager * smallest_leaf(*levels):
-            terrain = touched
-        least = min(smallest_group(*levels, self.eager)[0], counts.max())
-        driven = set(np.flatnonzero(counts >= least).tolist())
-        while True:
-            known = KnownGround.of(footprints[learned], self.classes, driven, self.counts_as)
-            usable = self.seen & (known.status(footprints) == 0)
-            rows = rows._replace(group=terrain)
-            model = self.model(self.leaves(rows, usable, corrects=corrects), usable)
-            with_leaves = {leaf.terrain for leaf in model.leaves}
-            if EDGE in terrain and not driven | {EDGE} <= with_leaves:
-                terrain = touched  # There is not data enough to set the edges apart as well.
-            elif left_out := driven - with_leaves:
-                # Rarest first: it may be all that kept the others from being parted.
-                driven.remove(min(left_out, key=lambda code: counts[code]))
-            else:
-                model = self.covering(replace(model, encoder=self.encoder, known_ground=known))
-                return Fitted(self.with_tube(model, usable) if corrects else model, rows, usable)
-
-    def covering(self, model: Model) -> Model:
-        """`model`, but with the fallback for each class that its shared leaves fail to cover."""
-        if not model.encoder:
-            return model
-        from ocular_ros.model.fit_classes import covering
-
-        return covering(self, model)
 
     def leaves(
         self, rows: Rows, usable: Bools, covariance: Floats | None = None, **options: Any
@@ -250,9 +204,8 @@ class Calibration:
     def model(self, found: Leaves, usable: Bools) -> Model:
         """A model of these leaves alone, each answering for the range of motion that it saw."""
         motion, leaves = self._regressors[:, :-1], []
-        margin = (_RANGE_MARGIN + self.extra_margin) * np.ptp(
-            motion[usable], axis=0
-        ) + _SMALLEST_MARGIN
+        spans = np.ptp(motion[usable], axis=0)
+        margin = (RANGE_MARGIN + self.extra_margin) * spans + SMALLEST_SPREAD
         for (correction, shape), scores2, effect, terrain, typical, members in found.leaves:
             seen = motion[members & usable]
             bounds = np.array([seen.min(axis=0) - margin, seen.max(axis=0) + margin])
@@ -282,7 +235,7 @@ class Calibration:
         if have >= needed:
             return
         total, usable_count = len(self.transitions), np.count_nonzero(usable)
-        # Guard gaps and an uneven split take about a third.
+        # The gaps between blocks and an uneven split take about a third.
         more = max(3 * needed - usable_count, 3 * (needed - have))
         unusable = (
             f" ({total - usable_count} more had stale images, unknown ground or a terrain that is "
@@ -303,18 +256,6 @@ def require_torch() -> None:
     try:
         importlib.import_module("ocular_ros.training")
     except ImportError as error:
-        raise OcularError(
+        raise InstallError(
             f'calibrating needs PyTorch ({error}): pip install "ocular_ros[train]"'
         ) from error
-
-
-def _zero_redundant_units(shape_units: Floats, terrain: Ints, rows: Bools) -> None:
-    """Hide from the tree the shape units that only repeat the terrain, as on uniform footprints.
-
-    It could part terrains by them as well as by contact, and then misplace any mixed footprint.
-    """
-    within = sum(
-        shape_units[rows & (terrain == code)].std(axis=0, dtype=float)
-        for code in np.unique(terrain[rows])
-    )
-    shape_units[:, within <= 0.1 * shape_units[rows].std(axis=0, dtype=float)] = 0

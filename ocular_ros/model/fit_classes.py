@@ -1,6 +1,5 @@
 """The steps of a calibration that settle what its classes are. Importing it needs PyTorch."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,9 +8,7 @@ from ocular_ros.arrays import Bools, ClassCodes
 from ocular_ros.conformal.partition import smallest_group
 from ocular_ros.model.class_groups import group_classes
 from ocular_ros.model.driving_groups import Driving
-from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.fit_looks import fit_looks
-from ocular_ros.model.model import Model
 from ocular_ros.motion.basis import SMALLEST_SPREAD, input_basis
 from ocular_ros.settings import ClassSettings
 from ocular_ros.terrain.classes import ITSELF, UNKNOWN, obstacle_codes
@@ -19,9 +16,6 @@ from ocular_ros.terrain.looks import UNFAMILIAR, Looks, group_names, has_views
 
 if TYPE_CHECKING:
     from ocular_ros.model.fit import Calibration
-
-_FEWEST_TO_JUDGE, _MOST_MISSED = 20, 1.5
-"""Held-out rows of a class that shares a leaf, and its misses as a multiple of alpha."""
 
 
 def discover_classes(calibration: "Calibration") -> tuple[Looks, ClassSettings]:
@@ -42,30 +36,15 @@ def discover_classes(calibration: "Calibration") -> tuple[Looks, ClassSettings]:
 def shared_classes(calibration: "Calibration") -> ClassCodes:
     """`KnownGround.counts_as`, from the partition set."""
     data, settings = calibration.transitions, calibration.settings
-    is_ground = ~obstacle_codes(settings.classes) & (calibration.classes >= ITSELF)
-    is_ground[[UNKNOWN, UNFAMILIAR] if calibration.looks else UNKNOWN] = False
+    is_ground = ~obstacle_codes(settings.classes)
+    is_ground[UNKNOWN] = is_ground[calibration.classes + 1 :] = False
+    if calibration.looks:
+        is_ground[UNFAMILIAR] = False
     rows = calibration.seen & calibration.split.partition & is_ground[data.terrain]
     if not rows.any():
         return ITSELF
-    least = smallest_group(settings.alpha, settings.confidence, False)[0]
+    least = smallest_group(settings.alpha, settings.confidence, eager=False)[0]
     return group_classes(data.footprint[rows], _driving(calibration, rows), least, calibration.seed)
-
-
-def covering(calibration: "Calibration", model: Model) -> Model:
-    """`model`, but with the fallback for each class that its shared leaves fail to cover."""
-    known = model.known_ground
-    if not len(guests := np.flatnonzero(known.driven & (known.counts_as != ITSELF))):
-        return model
-    data = calibration.transitions[calibration.split.held_out]
-    found, driven = evaluate(model, data), known.driven.copy()
-    for code in guests:
-        covered = found.covered[(data.terrain == code) & ~found.fell_back]
-        driven[code] = len(covered) >= _FEWEST_TO_JUDGE and (
-            1 - covered.mean() <= _MOST_MISSED * model.settings.alpha
-        )
-    known = known._replace(driven=driven)
-    affine = model.affine and replace(model.affine, known_ground=known)
-    return replace(model, known_ground=known, affine=affine)
 
 
 def _driving(calibration: "Calibration", rows: Bools) -> Driving:

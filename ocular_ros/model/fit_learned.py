@@ -7,6 +7,7 @@ import numpy as np
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.conformal.ranks import mahalanobis2
 from ocular_ros.model.fit import Calibration, require_torch
+from ocular_ros.model.fit_terrains import covering
 from ocular_ros.model.grip import grip_limits, weakest_braking
 from ocular_ros.model.model import AFFINE, LEARNED, Model
 from ocular_ros.model.novelty import KnownMotion
@@ -17,10 +18,14 @@ from ocular_ros.motion.presets import Dynamics
 from ocular_ros.terrain.encoder import EDGE_UNITS
 
 _FEWEST_ROWS, _FEWEST_EAGER_ROWS, _FEWEST_BLOCKS = 400, 150, 6
+"""Of the partition set, for a network to be tried. At 10 Hz, 400 are about 90 s of driving."""
 _FEWEST_FOR_A_RIVAL = 1000
+"""The affine leaves are scored on their own rows, so on fewer they would always win."""
 _SPLIT_PENALTY = 60.0
-"""The network has taken what the features tell, and its rare wide misses only mimic a split."""
+"""The network has taken what the features tell, and its rare wide misses only mimic a split.
+So it is set well above the tree's usual one. It affects how tight the regions are, not coverage."""
 _SMALLEST_LATENT_SPREAD = 0.3
+"""Of a class's share of the ground. With less, each edge of a rare terrain would be novel."""
 _MIRRORED_FIELDS = ("linear.y", "angular.x", "angular.z", "steering_angle")
 _PLANAR_MIRROR = np.array([1, -1, -1, 1, -1, -1])
 
@@ -84,7 +89,7 @@ def fit_learned(calibration: Calibration) -> Model:
         calibration,
     )
     volume = _log_volume((out_of_fold**2).sum(axis=1), log_volume, rows.group[learned], calibration)
-    # The rival is scored on its own rows, so a tie is its win; on very few it would always win.
+    # A robot that is learning has few rows, and there the network is taken without a contest.
     is_fair = not calibration.eager or np.count_nonzero(learned) >= _FEWEST_FOR_A_RIVAL
     if is_fair and not volume < rival_volume:
         return simple
@@ -106,7 +111,7 @@ def fit_learned(calibration: Calibration) -> Model:
         network=network,
         affine=replace(affine, method=AFFINE),
     )
-    return calibration.with_tube(calibration.covering(model), usable)
+    return calibration.with_tube(covering(calibration, model), usable)
 
 
 def _unpublished(calibration: Calibration, rows: Bools) -> Floats:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ocular_ros.arrays import Bools, Floats, Ints
+from ocular_ros.conformal.ranks import whitener_of
 from ocular_ros.model.driving_groups import Driving
 from ocular_ros.model.look_groups import group_looks
 from ocular_ros.model.novelty import cluster
@@ -22,21 +23,32 @@ from ocular_ros.terrain.backbone import COLOURS
 from ocular_ros.terrain.looks import FIRST_GROUP, LATTICE, NEARNESS, VIEWS, Looks
 from ocular_ros.training import minimise, reproducibly, to_onnx
 
+# None of these is derived. They were set on photographs laid over simulated ground, and no real
+# camera has tested them.
 _BESIDE = VIEWS[0] + np.array([-LATTICE, -1, 1, LATTICE])
-_GAUSSIANS, _GAUSSIANS_A_GROUP, _SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 12, 4, 300, 20_000
+"""The four samples next to the one under the robot."""
+_GAUSSIANS, _GAUSSIANS_A_GROUP = 12, 4
+"""In all, or for each group if that is more. Too few would also cover the looks between two."""
+_SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 300, 20_000
+"""Several samples for each feature, so that a full covariance can be fitted."""
 _SMALLEST_SPREAD = 0.03
+"""A feature that hardly varied must not be scaled up until its noise decides."""
 _LIGHT = np.array([0.25, 0.03, 0.03])
 """How much each of the COLOURS may differ, in a light that calibration did not meet."""
 _LIGHT_IN_CLUSTERS = 5.0
+"""Times `_LIGHT`. With less, clusters part sun from shade, and not one ground from another."""
 _ROOM = 0.02
 """Added to each Gaussian, as a share of each feature's variance."""
 _HUE, _HUE_WEIGHT = slice(NEARNESS - 2, NEARNESS), 10.0
 """The two features of hue count again by themselves, or those of texture would drown them."""
 _USUAL_SHARE, _LIMIT = 0.75, 2.4
-"""Unfamiliar ground is this many times farther, squared, than that share of held-out ground."""
+"""Unfamiliar ground is this many times farther, squared, than that share of held-out ground.
+Lower, known ground in a new light falls back; higher, new ground passes for known."""
 _MOST_OVERFIT = 2.0
+"""Times the samples' own distance. Held-out ground that lies farther is taken for other ground."""
 _WIDTH, _STEPS, _BATCH = 32, 400, 256
 _NOISE = 0.1
+"""Standard deviations added to each feature in training, so that no one of them decides."""
 
 
 class _Familiar(nn.Module):
@@ -52,8 +64,8 @@ class _Familiar(nn.Module):
         for rows in (samples[member == number] for number in np.unique(member)):
             covariance = np.cov(rows.T, bias=True) + np.diag(_ROOM + light**2)
             hue = np.zeros((len(light), 2))
-            hue[_HUE] = _HUE_WEIGHT**0.5 * _whitener(covariance[_HUE, _HUE])
-            whiteners.append(np.c_[_whitener(covariance), hue])
+            hue[_HUE] = _HUE_WEIGHT**0.5 * whitener_of(covariance[_HUE, _HUE])
+            whiteners.append(np.c_[whitener_of(covariance), hue])
             centres.append(rows.mean(axis=0) @ whiteners[-1])
         self.whiteners = nn.Buffer(_tensor(np.hstack(whiteners)))
         self.centres = nn.Buffer(_tensor(np.array(centres)))
@@ -61,7 +73,6 @@ class _Familiar(nn.Module):
         own, typical = (
             float(self(_tensor(rows)).quantile(_USUAL_SHARE)) for rows in (samples, usual)
         )
-        # Much of `usual` may be of other ground, which must not make everything familiar.
         self.limit = _LIMIT * max(min(typical, _MOST_OVERFIT * own), len(light) / 2)
 
     def forward(self, samples: Tensor) -> Tensor:
@@ -141,10 +152,6 @@ def _columns(group: Ints, before: Ints) -> Ints:
     return np.asarray(linear_sum_assignment(by_size - overlap)[1])
 
 
-def _whitener(covariance: Floats) -> Floats:
-    return np.linalg.inv(np.linalg.cholesky(covariance)).T
-
-
 def _unlit(samples: Floats, light: Floats) -> Floats:
     """For clustering: the colours count only as far as the `light` would not explain them."""
     return np.asarray(samples / np.hypot(1, _LIGHT_IN_CLUSTERS * light))
@@ -152,6 +159,7 @@ def _unlit(samples: Floats, light: Floats) -> Floats:
 
 def _blends(views: Floats, rng: np.random.Generator) -> Floats:
     """Each row's ground (N x views x F) as from a random distance."""
+    # The draws beyond each end leave a share of the nearest and farthest views unblended.
     at = rng.uniform(-0.3, views.shape[1] - 0.7, (len(views), 1)).clip(0, views.shape[1] - 1)
     weights = np.maximum(1 - np.abs(at - np.arange(views.shape[1])), 0)
     return np.asarray(np.einsum("nv,nvf->nf", weights, views))

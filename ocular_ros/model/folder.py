@@ -1,6 +1,5 @@
 """The model folder: `manifest.yaml`, `tree.pkl`, and an ONNX file for each network."""
 
-import io
 import pickle
 import tempfile
 import uuid
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from ocular_ros import __version__
 from ocular_ros.errors import InstallError, OcularError
@@ -24,11 +22,11 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
 from ocular_ros.settings import Settings
-from ocular_ros.settings.file import parse_yaml, read_yaml
 from ocular_ros.settings.root import NOMINAL_FILE
 from ocular_ros.terrain.backbone import BACKBONE_FILE, Backbone
 from ocular_ros.terrain.encoder import Encoder
 from ocular_ros.terrain.looks import Looks
+from ocular_ros.yaml_files import dump_yaml, parse_yaml, read_yaml
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 256 << 20
@@ -112,10 +110,7 @@ def files_of(
         "provenance": {"ocular_ros": __version__, **(provenance or {})},
         "sha256": {name: storage.digest_of(data) for name, data in files.items()},
     }
-    yaml = YAML()
-    yaml.default_flow_style, yaml.width = None, 1000
-    yaml.dump(manifest, text := io.BytesIO())
-    return {MANIFEST: text.getvalue(), **files}
+    return {MANIFEST: dump_yaml(manifest), **files}
 
 
 def load(path: Path | str, nominal: Nominal | None = None) -> Model:

@@ -20,10 +20,15 @@ _GRAVITY = 9.81
 _STRAY_SHARE, _FEWEST_STRAYS = 0.004, 2
 """So many of a terrain's rows may be bumps, or have a wheel on other ground."""
 _REACH, _SMALLEST_STEP = 1.15, 0.02
-"""The limit is so many times the hardest that was seen, and so many m/s more, so it can grow."""
-_IN_FLIGHT, _MUCH_LESS = 0.3, 0.5
-"""Seconds, and m/s."""
+"""The limit is so many times the hardest that was seen, and so many m/s more, so it can grow.
+It is a judgement. If the ground has only the grip that it showed, a stop that is predicted at the
+limit is over 15% longer than predicted. Nearer to 1, sound hard stops fall back."""
+_IN_FLIGHT = 0.3
+"""Seconds for which a stop must have been commanded, so that a base's delay is no weak braking."""
+_MUCH_LESS = 0.5
+"""m/s. A smaller difference between speed and command is closed by the motor's lag, not by grip."""
 _FEWEST_BRAKING_SECONDS, _WEAKER_SHARE = 1.0, 0.05
+"""The very worst rows are bumps. Ground with less than this share of the braking is overlooked."""
 
 
 class Grip(NamedTuple):
@@ -38,7 +43,7 @@ class Grip(NamedTuple):
     @classmethod
     def of(cls, limits: Floats, dynamics: Dynamics) -> "Grip":
         """With the `grip_limits` of a model."""
-        return cls(limits, int(np.argmax(dynamics.planar_index == 3)), dynamics.dt)
+        return cls(limits, dynamics.state.index("vx") if "vx" in dynamics.state else 0, dynamics.dt)
 
 
 ANY_GRIP = np.zeros(0)
@@ -49,9 +54,9 @@ def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
 
     A commanded acceleration is limited by its own range, so it gets ANY_GRIP.
     """
-    if dynamics.command == "accel" or 3 not in dynamics.planar_index:
+    if dynamics.command == "accel" or "vx" not in dynamics.state:
         return ANY_GRIP
-    _, row, dt = Grip.of(ANY_GRIP, dynamics)
+    row, dt = dynamics.state.index("vx"), dynamics.dt
     before, after, slope = np.array(
         [data.twist[:, 0], data.outcome[:, row], data.history[:, SLOPE]]
     )
@@ -69,18 +74,20 @@ def weakest_braking(data: Transitions, dynamics: Dynamics) -> float:
 
     Braking is hard if a command and those still in flight before it all ask for much less speed.
     """
-    width, rows = len(dynamics.action), np.flatnonzero(np.isin(dynamics.planar_index, (3, 4)))
+    width, rows = len(dynamics.action), np.flatnonzero(np.isin(dynamics.state, ("vx", "vy")))
     velocity = data.twist[:, dynamics.planar_index[rows] - 3]
     speed = np.linalg.norm(velocity, axis=1)
     heading = data.twist[:, :2] / (np.hypot(*data.twist[:, :2].T)[:, None] + 1e-9)
     axes = np.array([np.isin(dynamics.action, n) for n in (("linear.x", "speed"), ("linear.y",))])
     commands = np.c_[data.action, data.history[:, COMMANDS:]].reshape(len(data), -1, width)
+    # Each row's command and those before it, newest first, along the direction of travel.
     asked = np.einsum("nsm,am,na->ns", commands, axes, heading)
     most = asked[:, : 1 + math.ceil(_IN_FLIGHT / dynamics.dt)].max(axis=1)
-    hard = -np.abs(asked).max(initial=0) / 2 if dynamics.command == "accel" else speed - _MUCH_LESS
-    lost = (speed - np.linalg.norm(data.outcome[:, rows], axis=1))[
-        (most < hard) & (speed > _MUCH_LESS)
-    ]
+    if dynamics.command == "accel":
+        is_hard = most < -np.abs(asked).max(initial=0) / 2
+    else:
+        is_hard = most < speed - _MUCH_LESS
+    lost = (speed - np.linalg.norm(data.outcome[:, rows], axis=1))[is_hard & (speed > _MUCH_LESS)]
     if len(lost) * dynamics.dt < _FEWEST_BRAKING_SECONDS:
         return 0.0
     return max(float(np.quantile(lost, _WEAKER_SHARE)) / dynamics.dt, 0.0)

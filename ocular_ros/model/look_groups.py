@@ -18,10 +18,13 @@ from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.model.driving_groups import FEWEST_ROWS, Driving, Evidence, is_worth_a_group
 from ocular_ros.model.novelty import cluster
 
+# Like those of `fit_looks`, these were set on simulated ground.
 _MOST_KINDS, _ROWS_A_KIND, _MOST_GROUPS = 24, 30, 8
+"""A few kinds for each terrain in each light, with about the rows that `Evidence` needs of one."""
 _FAMILY_WIDTH = 3.0
 """The mean distance between two families, as a multiple of that from a row to its kind."""
 _ROWS_TO_JOIN = 400
+"""Of the partition set: 80 s of driving at 10 Hz. With less, ice may pass for asphalt."""
 _SOLID = 0.6
 """With less of its own family around it, a family is only the blur between two others."""
 

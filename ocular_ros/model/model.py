@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from ocular_ros.arrays import Array, Bools, ClassCodes, Floats
 from ocular_ros.conformal.tree import Tree
 from ocular_ros.errors import OcularError
-from ocular_ros.model.novelty import KnownGround, KnownMotion
+from ocular_ros.model.known_ground import KnownGround
+from ocular_ros.model.novelty import KnownMotion
 from ocular_ros.model.predictor import Gaussians, Predictor
 from ocular_ros.model.regions import (
     Leaf,
@@ -195,7 +196,7 @@ class Model:
         """Encode N footprints. Only the position baseline looks at their `poses` (N x 3)."""
         if self.encoder:
             return Ground(self.encoder(footprints), self.known_ground.status(footprints))
-        latents = poses[:, : 2 * (self.method == BY_POSITION)].astype(np.float32)
+        latents = poses[:, : 2 if self.method == BY_POSITION else 0].astype(np.float32)
         status = Status.UNCALIBRATED if self.method == PRESET else Status.CALIBRATED
         return Ground(latents, np.full(len(poses), status, dtype=np.int64))
 
@@ -221,13 +222,13 @@ class Model:
         past: Floats = np.zeros((len(twist), 0))
         if history is not None:
             past = arrays["history"] = finite_rows("history", history)
-        check_shapes(self.dynamics, self.settings, **arrays)
+        _check_shapes(self.dynamics, self.settings, **arrays)
         ground = self.describe(footprint, np.full((len(twist), 3), np.nan))
         step = model.predictor.step(Situations.of(twist, past, ground), action.T.copy())
         return model.predictor.gaussians(step)
 
 
-def check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | ClassCodes) -> None:
+def _check_shapes(dynamics: Dynamics, settings: Settings, **arrays: Floats | ClassCodes) -> None:
     """Raise an OcularError unless the named arrays fit each other and the settings."""
     count, cells = len(arrays["twist"]), settings.footprint.cells
     expected = {
@@ -250,13 +251,15 @@ def checked(data: Transitions, dynamics: Dynamics, settings: Settings) -> Transi
     """`data`, with histories from the order of its rows if it has none.
 
     Raises:
-        OcularError: As `check_shapes`.
+        OcularError: Its arrays do not fit each other or the settings.
     """
-    columns = ["twist", "action", "footprint", "outcome", *["history"] * bool(data.history.size)]
+    columns = ["twist", "action", "footprint", "outcome"]
+    if data.history.size:
+        columns.append("history")
     if data.appearance.shape[1:] != (APPEARANCE if settings.terrain.source == "rgb" else (0, 0)):
         raise OcularError(
             f"terrain.source is {settings.terrain.source}, but the transitions were recorded with "
             f"another: their appearance has the shape {data.appearance.shape}"
         )
-    check_shapes(dynamics, settings, **{name: getattr(data, name) for name in columns})
+    _check_shapes(dynamics, settings, **{name: getattr(data, name) for name in columns})
     return data if data.history.size else data.with_history(dynamics, settings.command_timeout)

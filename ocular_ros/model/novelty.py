@@ -1,54 +1,26 @@
-"""Recognises ground and motion that the calibration says nothing about."""
+"""Recognises motion that the calibration says nothing about."""
 
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
+from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
+from ocular_ros.conformal.ranks import whitener_of
 from ocular_ros.model.grip import ANY_GRIP
-from ocular_ros.status import Status
-from ocular_ros.terrain.classes import ITSELF, UNKNOWN
 
-_MOST_UNKNOWN = 0.5
-_MOST_UNSEEN = 0.1
-_MOST_UNDRIVEN = 1 / 3
+RANGE_MARGIN = 0.1
+"""Share of an input's range that is answered for beyond its ends. With none, a robot behind a guard
+could never learn a higher speed; with more, a model extrapolates farther under status 0."""
+_SLOPE_MARGIN = 0.01
+"""0.6 degrees, so that the tilt of braking on level ground is no new slope."""
 _PROTOTYPES, _ROWS_A_PROTOTYPE, _MOST_ROWS_CLUSTERED = 64, 20, 10_000
+"""Each step is compared with every prototype, so their number is bounded by time. Fewer would leave
+the gaps between the manoeuvres of a calibration looking familiar."""
 _FAMILIAR_SHARE = 0.997
-_RANGE_MARGIN, _SLOPE_MARGIN = 0.1, 0.01
-_UNKNOWN_GROUND, _NOVEL_INPUT = int(Status.UNKNOWN_GROUND), int(Status.NOVEL_INPUT)
-
-
-class KnownGround(NamedTuple):
-    """What calibration has met, for each of the 256 class codes."""
-
-    seen: Bools
-    """It has been near the robot."""
-    driven: Bools
-    """It has been under the robot often enough to have a leaf, or to share one."""
-    counts_as: ClassCodes = ITSELF
-    """The code whose leaves it shares; UNKNOWN if it only ever came in specks."""
-
-    @classmethod
-    def anything(cls, classes: int) -> "KnownGround":
-        """Accept every listed class."""
-        listed = np.arange(256) <= classes
-        return cls(listed, listed)
-
-    @classmethod
-    def of(
-        cls, footprints: ClassCodes, classes: int, driven: set[int], counts_as: ClassCodes
-    ) -> "KnownGround":
-        """From the partition set's footprints and the codes of the terrains that have leaves."""
-        largest = [(footprints == code).mean(axis=(1, 2)).max() for code in range(1, classes + 1)]
-        seen = [code for code, share in enumerate(largest, 1) if share > _MOST_UNSEEN / 2]
-        is_seen = np.isin(ITSELF, [UNKNOWN, *seen]) | (counts_as != ITSELF)
-        return cls(is_seen, np.isin(counts_as, list(driven)) | (ITSELF == UNKNOWN), counts_as)
-
-    def status(self, footprints: ClassCodes) -> Ints:
-        """For each footprint: 0, UNKNOWN_GROUND or NOVEL_INPUT."""
-        return _status(footprints, self.seen, self.driven)
+"""Of held-out rows. A stop has up to dozens of steps, and one fallback among them refuses it: 30
+independent steps would all pass 91% of the time, against 55% at a share of 0.98."""
 
 
 class KnownMotion(NamedTuple):
@@ -80,14 +52,14 @@ class KnownMotion(NamedTuple):
         """
         slope, units = layout
         every = np.concatenate([learned, held_out])
-        margin = _RANGE_MARGIN * np.ptp(every, axis=0) + floors
+        margin = RANGE_MARGIN * np.ptp(every, axis=0) + floors
         bounds = np.array([every.min(axis=0) - margin, every.max(axis=0) + margin], np.float32)
-        whitener = np.linalg.inv(np.linalg.cholesky(np.cov(learned.T) + np.diag(floors**2))).T
+        whitener = whitener_of(np.cov(learned.T) + np.diag(floors**2))
         rows = learned[:: len(learned) // _MOST_ROWS_CLUSTERED + 1] - bounds.mean(axis=0)
         count = min(max(len(rows) // _ROWS_A_PROTOTYPE, 1), _PROTOTYPES)
         prototypes = cluster(rows @ whitener, count, seed, "points")[0].T
         steepest = np.hypot(*every.T[slope : slope + 2]).max()
-        rest = slope, float((1 + _RANGE_MARGIN) * steepest + _SLOPE_MARGIN), units
+        rest = slope, float((1 + RANGE_MARGIN) * steepest + _SLOPE_MARGIN), units
         unscaled = cls(bounds, _single(whitener), _single(prototypes), *rest)
         limit = max(float(np.quantile(unscaled.novelty(held_out), _FAMILIAR_SHARE)), 1.0) ** 0.5
         return cls(bounds, _single(whitener / limit), _single(prototypes / limit), *rest)
@@ -145,26 +117,3 @@ def novelty_of(known: KnownMotion, inputs: Floats) -> Floats:
         for n in range(count):
             nearest[n] += white[i, n] * white[i, n]
     return np.maximum(novelty, nearest)
-
-
-@compiled
-def _status(footprints: ClassCodes, seen: Bools, driven: Bools) -> Ints:
-    """Unseen classes count anywhere; undriven ones in the middle third, under the robot."""
-    count, size, _ = footprints.shape
-    margin = size // 3
-    core = (size - 2 * margin) ** 2
-    status = np.zeros(count, dtype=np.int64)
-    for n in range(count):
-        unknown = unseen = core_unknown = core_undriven = 0
-        for code in footprints[n].ravel():
-            unknown += int(code == UNKNOWN)
-            unseen += int(not seen[code])
-        for row in range(margin, size - margin):
-            for code in footprints[n, row, margin : size - margin]:
-                core_unknown += int(code == UNKNOWN)
-                core_undriven += int(not driven[code])
-        if unseen > _MOST_UNSEEN * size * size or core_undriven > _MOST_UNDRIVEN * core:
-            status[n] = _NOVEL_INPUT
-        elif unknown > _MOST_UNKNOWN * size * size or core_unknown > _MOST_UNKNOWN * core:
-            status[n] = _UNKNOWN_GROUND
-    return status

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ocular_ros.conformal.tree import Tree
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.model import PRESET, Model
-from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import Leaf
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import build_dynamics

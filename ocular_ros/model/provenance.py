@@ -14,7 +14,7 @@ from ocular_ros.model.model import Model
 from ocular_ros.model.storage import MANIFEST
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
-from ocular_ros.settings.file import read_yaml
+from ocular_ros.yaml_files import read_yaml
 
 _REMEMBERED = {"camera", "odometry", "topics", "planner", "monitor"}
 _REMEMBERED |= {"command_timeout", "tube_horizon"}

@@ -7,7 +7,12 @@ import numpy as np
 
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.conformal.leaf_gaussian import with_determinant_of
-from ocular_ros.conformal.ranks import conformal_threshold, region_radius2, scores_needed
+from ocular_ros.conformal.ranks import (
+    conformal_threshold,
+    region_radius2,
+    scores_needed,
+    whitener_of,
+)
 from ocular_ros.errors import OcularError
 
 EDGE = 255
@@ -76,20 +81,21 @@ def calibrated_scales(leaves: list[Leaf], alpha: float, confidence: float) -> Fl
 
 def build_regions(leaves: list[Leaf], scales: Floats, alpha: float) -> Regions:
     """Stack the leaves, and shape the fallback after their sizes and their disagreement."""
-    gains, shapes, _, _, bounds, terrain, typical = (
-        np.array(column if name != "scores2" else ())
-        for name, column in zip(Leaf._fields, zip(*leaves, strict=True), strict=True)
+    gains, shapes, bounds, terrain, typical = (
+        np.array([getattr(leaf, name) for leaf in leaves])
+        for name in ("gain", "shape", "bounds", "terrain", "typical_scale")
     )
     radius2 = region_radius2(shapes.shape[1], alpha)
     covariances = scales[:, None, None] * shapes
     centre = gains.mean(axis=0)
     low, high = bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)
     middle = np.append((low + high) / 2, 1)
+    # The second moments of regressors that are spread evenly over the calibrated range.
     moments = np.outer(middle, middle) + np.diag(np.append((high - low) ** 2 / 12, 0))
     offsets = gains - centre
     shape = (covariances + offsets @ moments @ offsets.transpose(0, 2, 1) / radius2).mean(axis=0)
     shape = with_determinant_of(shapes[0], shape)
-    whitener = np.linalg.inv(np.linalg.cholesky(shape))
+    whitener = whitener_of(shape).T
     axes = np.sqrt(np.linalg.eigvalsh(whitener @ covariances @ whitener.T)[:, -1])
     least = axes.max() ** 2
     return Regions(

@@ -9,15 +9,20 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.readings import SECOND
 
 BLOCK_SECONDS = 10.0
-SHORTEST_BLOCK_SECONDS = 2.5
-_FEWEST_BLOCKS = 40
-GUARD_SECONDS = 0.5
+"""Several times a stop or a tube, which must fit in one. Longer blocks would be fewer, and more
+often leave a terrain that was crossed once on one side alone."""
+_SHORTEST_BLOCK_SECONDS, _FEWEST_BLOCKS = 2.5, 40
+"""A short recording gets shorter blocks, down to five gaps' length, for the same reason."""
+_GAP_SECONDS = 0.5
+"""Left out where the sides meet. It is a little longer than a history usually reaches back."""
 _BLOCKS_OF_A_TERRAIN, _FEWEST_IN_A_BLOCK = 32, 12
+"""What `split_rare_terrains` aims for. Shorter blocks would mostly repeat their neighbours."""
 _ENOUGH_HELD_OUT, _LARGEST_HAND = 100, 4
+"""Once a terrain has so many rows held out, that share falls from a half to as little as 1 in 4."""
 
 
 class Split(NamedTuple):
-    """For each transition: its block, and its side. Rows in a guard gap are on neither."""
+    """For each transition: its block, and its side. Rows in a gap are on neither."""
 
     block: Ints
     partition: Bools
@@ -27,7 +32,7 @@ class Split(NamedTuple):
 def _driving_time(stamps: Ints, dt: float) -> tuple[Floats, Ints]:
     """For each row of one run: the seconds of driving before it, and its unbroken stretch."""
     steps = np.diff(stamps, prepend=stamps[0] - 1) / SECOND
-    pause = (steps < 0) | (steps > max(GUARD_SECONDS, 2 * dt))
+    pause = (steps < 0) | (steps > max(_GAP_SECONDS, 2 * dt))
     steps[pause | (steps == 0)] = dt
     return np.cumsum(steps), np.cumsum(pause)
 
@@ -41,9 +46,8 @@ def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator)
     side = np.zeros(len(transitions), dtype=np.int64)
     order = np.argsort(transitions.run, kind="stable")
     blocks_so_far = 0
-    # A short recording gets shorter blocks, so that each terrain in it reaches both sides.
     length = min(BLOCK_SECONDS, len(transitions) * dt / _FEWEST_BLOCKS)
-    length = max(length, SHORTEST_BLOCK_SECONDS, 10 * dt)
+    length = max(length, _SHORTEST_BLOCK_SECONDS, 10 * dt)
     for rows in np.split(order, np.flatnonzero(np.diff(transitions.run[order])) + 1):
         if not len(rows):
             continue
@@ -59,8 +63,8 @@ def split_by_time(transitions: Transitions, dt: float, rng: np.random.Generator)
         first_of_pair = rng.integers(2, size=max(pairs, 1))
         sides = np.stack([first_of_pair, 1 - first_of_pair], axis=1).ravel()
         follows_other_side = np.diff(sides, prepend=sides[0]) != 0
-        guarded = follows_other_side[number] & ~whole & (offset < max(GUARD_SECONDS, dt))
-        side[rows] = np.where(guarded, -1, sides[number])
+        in_gap = follows_other_side[number] & ~whole & (offset < max(_GAP_SECONDS, dt))
+        side[rows] = np.where(in_gap, -1, sides[number])
         block[rows] = blocks_so_far + number
         blocks_so_far += count
     return Split(block, side == 0, side == 1)
@@ -82,12 +86,9 @@ def split_rare_terrains(split: Split, terrain: Ints, dt: float, rng: np.random.G
         hands = max(len(rows) // (hand * length), 1)
         number = np.arange(len(rows)) * hand * hands // len(rows)
         side = (number % hand == rng.integers(hand, size=hands)[number // hand]).astype(np.int64)
-        guard = max(min(round(GUARD_SECONDS / dt), length // 6), 1)
-        earlier = np.maximum(np.arange(len(rows)) - guard, 0)
-        side[(side[earlier] != side) & (rows - rows[earlier] <= guard)] = -1
-        block[rows], partition[rows], held_out[rows] = (
-            block.max() + 1 + number,
-            side == 0,
-            side == 1,
-        )
+        gap = max(min(round(_GAP_SECONDS / dt), length // 6), 1)
+        earlier = np.maximum(np.arange(len(rows)) - gap, 0)
+        side[(side[earlier] != side) & (rows - rows[earlier] <= gap)] = -1
+        block[rows] = block.max() + 1 + number
+        partition[rows], held_out[rows] = side == 0, side == 1
     return Split(block, partition, held_out)

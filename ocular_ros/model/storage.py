@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ocular_ros import saving
 from ocular_ros.errors import OcularError
-from ocular_ros.settings.file import read_yaml
+from ocular_ros.yaml_files import read_yaml
 
 MANIFEST, REPORT = "manifest.yaml", "report.html"
 

@@ -15,6 +15,9 @@ from ocular_ros.model.windows import Windows
 from ocular_ros.readings import Odometry
 
 _REPORTED = 500
+"""Outcomes in the running coverage: were they independent, it would be good to 1.3 points."""
+_JITTER = 0.25
+"""Of a step. Two ticks follow each other if they are one step apart to within this."""
 _STEPS_OF_FULL_RATE = 3
 """Longer windows overlap, so that their misses come in runs, and each counts for less."""
 
@@ -88,10 +91,10 @@ class Tracking:
         if not (self.enabled and model.tube_thresholds2.size):
             return
         late = (now.start.stamp - last.start.stamp) / model.dynamics.step - 1 if last else np.inf
-        if -1 <= late < -0.25:  # Commands come faster than steps.
+        if -1 <= late < -_JITTER:  # Commands come faster than steps.
             return
         self._last = now
-        if last is None or abs(late) > 0.25:
+        if last is None or abs(late) > _JITTER:
             self._windows = None
             return
         start = np.array([last.start.planar_pose]), np.array([last.start.twist])

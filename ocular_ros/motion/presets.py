@@ -20,6 +20,9 @@ Nominal = Callable[[Floats, Floats], Floats]
 _COMMAND_INPUTS = {"twist": "cmd_vel", "accel": "cmd_accel", "drive": "ackermann_cmd"}
 _SHARPEST_STEERING = 1.4
 """Radians; short of the right angle at which a car's turn rate is infinite."""
+_POINT_NOISE, _BASE_NOISE = (0.004, 0.004, 0.04, 0.04), (0.005, 0.005, 0.01, 0.05, 0.05, 0.1)
+"""Round guesses at a small robot's error in 0.1 s, for the double integrator's state and for the
+planar one. They size the regions only until there is a calibration."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,7 @@ def _double_integrator(settings: DynamicsSettings) -> Dynamics:
         action=("linear.x", "linear.y"),
         A=np.eye(4) + dt * np.eye(4, k=2),
         B=np.vstack([dt * dt / 2 * np.eye(2), dt * np.eye(2)]),
-        Q=_variances(settings, "noise", (0.004, 0.004, 0.04, 0.04)),
+        Q=_variances(settings, "noise", _POINT_NOISE),
         start_covariance=_variances(settings, "start_std", (0.0,) * 4),
     )
 
@@ -162,7 +165,7 @@ def _unicycle(settings: DynamicsSettings) -> Dynamics:
 
 
 def _omnidirectional(settings: DynamicsSettings) -> Dynamics:
-    return _lagging(settings, PLANAR_STATE, ("linear.x", "linear.y", "angular.z"))
+    return _lagging(settings, PLANAR_STATE, PLANAR_COMMAND)
 
 
 def _lagging(
@@ -174,7 +177,6 @@ def _lagging(
     a = np.kron([[1, coasted], [0, kept]], np.eye(3))
     b = np.kron([[settings.dt - coasted], [1 - kept]], np.eye(3))
     rows = [PLANAR_STATE.index(name) for name in state]
-    noise = (0.005, 0.005, 0.01, 0.05, 0.05, 0.1)
     return Dynamics(
         dt=settings.dt,
         state=state,
@@ -182,7 +184,7 @@ def _lagging(
         action=action,
         A=a[np.ix_(rows, rows)],
         B=b[np.ix_(rows, [PLANAR_COMMAND.index(field) for field in action])],
-        Q=_variances(settings, "noise", tuple(noise[row] for row in rows)),
+        Q=_variances(settings, "noise", tuple(_BASE_NOISE[row] for row in rows)),
         start_covariance=_variances(settings, "start_std", (0.0,) * len(state)),
     )
 

@@ -32,10 +32,13 @@ from ocular_ros.readings import Odometry
 from ocular_ros.settings import Settings
 
 _ODOMETRY_TIMEOUT = 0.5
+"""Seconds, as `planner.input_timeout` is by default."""
 _PICTURES = ("semantic_segmentation", "rgb")
 _QUEUE_DEPTHS = {"odom": 300, "depth": 5} | dict.fromkeys(_PICTURES, 5)
+"""A stall must lose no odometry, while of the large images only the newest are wanted."""
 _USUAL_QUEUE_DEPTH = 100
 _CHANGED_IN_PLACE = {"alpha", "confidence", "monitor", "model", "learning"}
+"""The settings that the running calibrator and its map survive."""
 _MOST_SENT_ONCE = 100
 
 

@@ -15,6 +15,7 @@ from ocular_ros.planning.guard import Guard
 from ocular_ros.settings import Settings
 from ocular_ros.settings.topics import GUARDED
 
+_INTERVENING = ("limiting", "braking")
 _THREAD_SWITCH_SECONDS = 1e-4
 """By default a model that is being loaded would keep a command waiting for 5 ms at a time."""
 
@@ -63,8 +64,9 @@ class GuardNode(DriverNode[Guard]):
     def on_change(self) -> None:
         """Say it on `~/state`. It can change at each command, too often for the log."""
         if (state := self.state()) != self._said:
-            if self.decision.state in ("limiting", "braking"):
-                self._interventions += not self._said.startswith(("limiting", "braking"))
+            if self.decision.state in _INTERVENING:
+                if not self._said.startswith(_INTERVENING):
+                    self._interventions += 1
                 self._last_intervention = state
             self._said = state
             self.outputs["~/state"].publish(cdr.encode(cdr.build(cdr.STRING, state)))

@@ -79,19 +79,11 @@ class Health:
             "labels that are no class": ", ".join(sorted(stream.mapper.classes.foreign_labels)),
         }
         self._received, self._reported_at = feed.received.copy(), now
-        if silent:
-            return Report(
-                ERROR if faults else WARN,
-                "; ".join([f"silent: {', '.join(silent)}", *faults]),
-                values,
-            )
-        if now - self._started < _SILENT_SECONDS and not faults:
-            return Report(OK, "listening", values)
-        return (
-            Report(ERROR, "; ".join(faults), values)
-            if faults
-            else Report(OK, "all arriving", values)
-        )
+        silence = [f"silent: {', '.join(silent)}"] if silent else []
+        if silence or faults:
+            return Report(ERROR if faults else WARN, "; ".join(silence + faults), values)
+        is_new = now - self._started < _SILENT_SECONDS
+        return Report(OK, "listening" if is_new else "all arriving", values)
 
     def _coverage(self) -> Report:
         tracking, statuses = self._calibrator.tracking, self.statuses

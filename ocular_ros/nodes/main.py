@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-from ocular_ros.errors import OcularError
+from ocular_ros.errors import InstallError, OcularError
 from ocular_ros.nodes.signals import on_stop_signals
 
 
@@ -50,6 +50,6 @@ def require_ros() -> None:
     try:
         importlib.import_module("rclpy")
     except ImportError as error:
-        raise OcularError(
+        raise InstallError(
             f'this needs ROS 2 ({error}): source a distribution, or pip install "ocular_ros[ros]"'
         ) from error

@@ -62,5 +62,6 @@ def warm_up(model: Model, settings: Settings) -> None:
         pose, first = np.zeros((1, 3)), np.zeros(1, np.int64)
         windows = Windows.at(states_of(pose, pose, np.zeros((1, model.history_width))), first)
         windows.follow(model.predictor, actions[:1], (pose, pose), prediction.latent[None], first)
-        with contextlib.suppress(OcularError):  # Then no terrain is graded either.
-            stopping_distances(model, 1, [0.1] * model.settings.terrain.has_camera)
+        if model.settings.terrain.has_camera:
+            with contextlib.suppress(OcularError):  # Then no terrain is graded either.
+                stopping_distances(model, 1, [0.1])

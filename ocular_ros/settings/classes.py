@@ -107,9 +107,8 @@ class ClassSettings(Group):
             for row, name in enumerate(names)
             if name not in known and not (values and values[row] in self.mask_values)
         ]
-        fitting = list(dict.fromkeys(names[row] for row in rows))[
-            : MAX_CLASSES - len(self.distinct)
-        ]
+        room = MAX_CLASSES - len(self.distinct)
+        fitting = list(dict.fromkeys(names[row] for row in rows))[:room]
         if not (rows := [row for row in rows if names[row] in fitting]):
             return self
         more = {"names": (*self.names, *(names[row] for row in rows)), "ids": (), "colors": ()}

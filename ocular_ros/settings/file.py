@@ -2,40 +2,26 @@
 
 import difflib
 import fnmatch
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from ocular_ros.errors import OcularError
 from ocular_ros.saving import FileKind
 from ocular_ros.settings.reference import setting_fields
 from ocular_ros.settings.root import Settings
+from ocular_ros.yaml_files import dump_yaml, read_yaml
 
-MAX_FILE_BYTES = 256 * 1024
-_MAX_DEPTH = 12
-_MAX_ENTRIES = 20_000
 _PARAMETERS = "ros__parameters"
 CALIBRATOR = "ocular"
 NODES = (CALIBRATOR, "ocular_guard", "ocular_planner", "ocular_simulator")
 SHARED_GROUPS = ("planner.", "simulator.")
 """Where its own sections leave these unset, the calibrator takes the other nodes'."""
 _WILDCARDS = {"**": r"(/\w+)*", "*": r"/\w+"}
-
-
-class _Constructor(SafeConstructor):
-    """Also takes the tag that launch_ros puts on each list that it writes."""
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:python/tuple", SafeConstructor.construct_yaml_seq)
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -152,7 +138,8 @@ def save_settings(settings: Settings, path: Path, comment: str = "") -> None:
         OcularError: `path` holds something other than settings, or cannot be written.
     """
     values = settings.model_dump(mode="json", exclude_unset=True)
-    SETTINGS_FILES.write(path, _as_yaml({"/**": values}, comment))
+    heading = "".join(f"# {line}\n" for line in comment.splitlines()).encode()
+    SETTINGS_FILES.write(path, heading + dump_yaml({"/**": {_PARAMETERS: for_ros(values)}}))
 
 
 def read_sections(path: Path) -> dict[str, dict[str, Any]]:
@@ -170,15 +157,6 @@ def read_sections(path: Path) -> dict[str, dict[str, Any]]:
     return sections
 
 
-def _as_yaml(sections: Mapping[str, Mapping[str, Any]], comment: str = "") -> bytes:
-    yaml = YAML()
-    yaml.default_flow_style, yaml.width = None, 1000
-    text = io.StringIO()
-    text.writelines(f"# {line}\n" for line in comment.splitlines())
-    yaml.dump({node: {_PARAMETERS: for_ros(values)} for node, values in sections.items()}, text)
-    return text.getvalue().encode()
-
-
 def for_ros(value: Any) -> Any:
     """ROS refuses empty values and lists that mix 1 with 1.0, and reads a bare y as true.
 
@@ -193,56 +171,6 @@ def for_ros(value: Any) -> Any:
         mixed = {type(each) for each in value} == {int, float}
         return [float(each) if mixed else for_ros(each) for each in value]
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value
-
-
-def read_yaml(path: Path) -> dict[Any, Any]:
-    """A small YAML mapping, in which no key is repeated.
-
-    Raises:
-        OcularError: The file is unreadable, malformed or past the limits of size and nesting.
-    """
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise OcularError(f"cannot read {path}: {error}") from error
-    return parse_yaml(text, path)
-
-
-def parse_yaml(text: bytes, path: Path) -> dict[Any, Any]:
-    """As `read_yaml`, for the `text` that came from `path`."""
-    try:
-        if len(text) > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
-        yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor, depth = _Constructor, 0
-        for event in yaml.parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            if depth > _MAX_DEPTH:
-                raise ValueError(f"it is nested deeper than the limit of {_MAX_DEPTH}")
-        document = yaml.load(text)
-        if not isinstance(document, dict):
-            raise ValueError("it does not hold a YAML mapping")
-        _refuse_alias_explosion(document)
-    except (ValueError, TypeError, YAMLError) as error:
-        raise OcularError(f"cannot read {path}: {error}") from error
-    return document
-
-
-def _refuse_alias_explosion(document: object) -> None:
-    level, entries = [document], 0
-    for _ in range(_MAX_DEPTH + 1):
-        containers = [
-            each.values() if isinstance(each, dict) else each
-            for each in level
-            if isinstance(each, dict | list)
-        ]
-        entries += sum(map(len, containers))
-        if entries > _MAX_ENTRIES:
-            break
-        if not (level := [value for container in containers for value in container]):
-            return
-    raise ValueError(f"it expands past {_MAX_ENTRIES} entries or {_MAX_DEPTH} levels")
 
 
 def _suggestion(name: str, known: list[str]) -> str:

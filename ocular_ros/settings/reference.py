@@ -25,9 +25,9 @@ def setting_fields(group: type[Group] = Settings, prefix: str = "") -> dict[str,
 def numeric_range(field: FieldInfo) -> tuple[float, float]:
     """The lowest and highest value; infinite where there is no bound."""
     bounds = _bounds(field)
-    return bounds.get("gt", bounds.get("ge", -math.inf)), bounds.get(
-        "lt", bounds.get("le", math.inf)
-    )
+    low = bounds.get("gt", bounds.get("ge", -math.inf))
+    high = bounds.get("lt", bounds.get("le", math.inf))
+    return low, high
 
 
 def allowed_values(field: FieldInfo) -> str:

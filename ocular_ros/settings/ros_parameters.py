@@ -90,10 +90,10 @@ def check_meant_for(node: str, paths: Sequence[Path]) -> None:
             elif not all(map(is_ros_parameter, values)):
                 return
     if foreign:
+        others = ", ".join(foreign[:3]) + (" and more" if len(foreign) > 3 else "")
         raise OcularError(
-            f"{', '.join(map(str, paths))} has settings for {', '.join(foreign[:3])}"
-            f"{' and more' * (len(foreign) > 3)}, but none for {node}: give the file that `ocular "
-            "inspect` wrote, or put the settings under '/**:'"
+            f"{', '.join(map(str, paths))} has settings for {others}, but none for {node}: give "
+            "the file that `ocular inspect` wrote, or put the settings under '/**:'"
         )
 
 

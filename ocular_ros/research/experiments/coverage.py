@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocular_ros.model.evaluation import evaluate
-from ocular_ros.model.novelty import KnownGround
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.research.experiments.suites import (
     CALIBRATION_STEPS,

@@ -7,8 +7,8 @@ import numpy as np
 from ocular_ros.arrays import ClassCodes, Floats
 from ocular_ros.conformal.ranks import region_radius2
 from ocular_ros.conformal.tree import Tree
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.model import UNCALIBRATED, Model
-from ocular_ros.model.novelty import KnownGround
 from ocular_ros.model.regions import Leaf
 from ocular_ros.model.situations import Ground
 from ocular_ros.model.tube import StepScores, Tube
