@@ -15,6 +15,7 @@ from PIL import Image
 
 from ocular_ros import api
 from ocular_ros.model.fit import Calibration
+from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.novelty import ANY_MOTION
 from ocular_ros.model.provenance import Provenance
 from ocular_ros.report.assessment import Assessment
@@ -140,6 +141,7 @@ def test_a_lack_of_stops_is_explained_by_what_the_guard_does_about_it(forwards):
     assert "only a creep" in told(blind())
     assert "weakest hard braking that was met, 0.8 m/s²" in told(blind(weakest_braking=0.8))
     seeing = replace(blind(grip_limits=np.ones(256)), settings=synthetic.SETTINGS)
+    seeing = replace(seeing, known_ground=KnownGround.anything(1))
     assert "than this ground has shown gets the fallback" in told(seeing)
 
 
