@@ -17,13 +17,15 @@ from ocular_ros.model.novelty import ANY_MOTION, KnownMotion, novelty_of
 from ocular_ros.model.regions import ROUNDING, TERRAINS, Regions
 from ocular_ros.model.situations import Situations, input_columns, regressor_columns
 from ocular_ros.motion.axes import motion_axes
-from ocular_ros.motion.network import NO_NETWORK, MotionNetwork, correct
+from ocular_ros.motion.network import NO_NETWORK, UNPUBLISHED, Correction, MotionNetwork, correct
 from ocular_ros.motion.presets import Dynamics
 from ocular_ros.status import Status
 
 _WIDENED, _NOVEL_INPUT = int(Status.WIDENED), int(Status.NOVEL_INPUT)
 _MOST_NOVELTY = 9.0
 """The fallback grows with the distance from known motion, up to three times its radius."""
+_TILE = 256
+"""So many columns at a time keep a layer of the network in the processor's first cache."""
 _NO_DEPARTURE = np.zeros((0, 0))
 UNWIDENED = np.ones(2 * TERRAINS)
 
@@ -141,7 +143,7 @@ def predict(
     regressors, regions = regressor_columns(situations, actions), tables.regions
     leaf = leaves_of(tables.tree, tables.axes, regressors, situations.latents, situations.ground)
     inputs = input_columns(situations, actions, tables.known_motion.latent_units)
-    novelty, correction = novelty_of(tables.known_motion, inputs), correct(tables.network, inputs)
+    novelty, correction = _judge_and_correct(tables.known_motion, tables.network, inputs)
     for n in range(len(departure)):
         if not math.isfinite(departure[n].sum()):
             departure[n], novelty[n] = 0, np.inf
@@ -172,6 +174,39 @@ def predict(
 
 
 @compiled
+def _judge_and_correct(
+    known: KnownMotion, network: MotionNetwork, inputs: Floats
+) -> tuple[Floats, Correction]:
+    """The novelty and the correction of `inputs` (F x N), worked out tile by tile."""
+    (width, count), states = inputs.shape, len(network.root)
+    if count <= _TILE:
+        return novelty_of(known, inputs), correct(network, inputs)
+    novelty, mean = np.empty((1, count), np.float32), np.empty((states, count), np.float32)
+    unpublished = np.empty((UNPUBLISHED if states else 0, count), np.float32)
+    root = np.empty((states * states, count), np.float32)
+    for start in range(0, count, _TILE):
+        size = min(_TILE, count - start)
+        tile = np.empty((width, size), np.float32)
+        for row in range(width):
+            for n in range(size):
+                tile[row, n] = inputs[row, np.uint64(start + n)]
+        part = correct(network, tile)
+        _paste(novelty_of(known, tile).reshape(1, size), novelty, start)
+        _paste(part.mean, mean, start)
+        _paste(part.unpublished, unpublished, start)
+        _paste(part.root.reshape(len(root), size), root, start)
+    return novelty[0], Correction(mean, unpublished, root.reshape(states, states, count))
+
+
+@compiled
+def _paste(tile: Floats, whole: Floats, start: int) -> None:
+    """Numba's assignment to a slice does not compile to vector instructions, and this does."""
+    for row in range(len(tile)):
+        for n in range(tile.shape[1]):
+            whole[row, np.uint64(start + n)] = tile[row, n]
+
+
+@compiled
 def _calibrate(
     regions: Regions,
     regressors: Floats,
@@ -185,44 +220,64 @@ def _calibrate(
     count, states, width = regressors.shape[1], gain.shape[1], len(regressors)
     mean, scale = np.empty((count, states)), np.empty(count)
     status, threshold = given_status.astype(np.int64), np.zeros(count, dtype=np.int64)
-    row = np.empty(width)
+    inside = novelty <= 1
+    for column in range(width - 1):
+        for n in range(count):
+            leaf, value = np.uint32(leaves[n]), regressors[column, n]
+            inside[n] &= (bounds[leaf, 0, column] <= value) & (value <= bounds[leaf, 1, column])
+    gain_of, fallen, falls = np.empty(count, np.uint32), np.empty(count, np.uint32), 0
     for n in range(count):
         leaf = np.uint32(leaves[n])
-        inside = novelty[n] <= 1
-        for column in range(width - 1):
-            value = row[column] = regressors[column, n]
-            inside &= (bounds[leaf, 0, column] <= value) & (value <= bounds[leaf, 1, column])
-        row[width - 1] = 1.0
         if not status[n]:
-            threshold[n], status[n] = terrain[leaf], 0 if inside else _NOVEL_INPUT
-        scale[n] = scales[leaf]
+            threshold[n], status[n] = terrain[leaf], 0 if inside[n] else _NOVEL_INPUT
+        gain_of[n], scale[n] = leaf, scales[leaf]
         if status[n]:
-            leaf, leaves[n] = np.uint32(len(gain) - 1), -1
+            gain_of[n], leaves[n], fallen[falls] = len(gain) - 1, -1, n
+            is_far = not given_status[n] and novelty[n] > 1
+            scale[n] = min(novelty[n], _MOST_NOVELTY) if is_far else 1.0
             threshold[n] += TERRAINS
-            scale[n] = _enclosing_scale(enclosed_offsets, enclosed_axes, row)
-            if not given_status[n] and novelty[n] > 1:
-                scale[n] *= min(novelty[n], _MOST_NOVELTY)
-        for i in range(states):
-            total = correction[i, n] if len(correction) and not status[n] else 0.0
-            for column in range(width):
-                total += gain[leaf, i, column] * row[column]
-            mean[n, i] = total
+            falls += 1
+    _enclose(enclosed_offsets, enclosed_axes, regressors, fallen[:falls], scale)
+    total = np.empty(count)
+    for i in range(states):
+        for n in range(count):
+            total[n] = correction[i, n] if len(correction) and not status[n] else 0.0
+        for column in range(width):
+            for n in range(count):
+                total[n] += gain[gain_of[n], i, column] * regressors[column, n]
+        for n in range(count):
+            mean[n, i] = total[n]
     return mean, status, scale, threshold
 
 
 @compiled
-def _enclosing_scale(offsets: Floats, axes: Floats, regressors: Floats) -> float:
-    """By the triangle inequality, a region ends within its mean's offset plus its longest axis."""
-    farthest = 0.0
-    for leaf in range(len(axes)):
-        offset2 = 0.0
+def _enclose(
+    offsets: Floats, axes: Floats, regressors: Floats, fallen: Ints, scale: Floats
+) -> None:
+    """Multiply the `scale` of the `fallen` columns by the least that encloses every leaf's region.
+
+    By the triangle inequality, a region ends within its mean's offset plus its longest axis.
+    """
+    count, width = len(fallen), len(regressors)
+    chosen, farthest = np.empty((width, count)), np.zeros(count)
+    for column in range(width):
+        for n in range(count):
+            chosen[column, n] = regressors[column, fallen[n]]
+    component, offset2 = np.zeros(count), np.zeros(count)
+    for leaf in range(len(axes) if count else 0):
         for i in range(offsets.shape[1]):
-            component = 0.0
-            for column in range(len(regressors)):
-                component += offsets[leaf, i, column] * regressors[column]
-            offset2 += component * component
-        farthest = max(farthest, math.sqrt(offset2) + axes[leaf])
-    return farthest * farthest * ROUNDING
+            for column in range(width):
+                weight = offsets[leaf, i, column]
+                for n in range(count):
+                    component[n] += weight * chosen[column, n]
+            for n in range(count):
+                offset2[n] += component[n] * component[n]
+                component[n] = 0.0
+        for n in range(count):
+            farthest[n] = max(farthest[n], math.sqrt(offset2[n]) + axes[leaf])
+            offset2[n] = 0.0
+    for n in range(count):
+        scale[fallen[n]] *= farthest[n] * farthest[n] * ROUNDING
 
 
 @compiled
@@ -237,15 +292,23 @@ def _widened_status(status: Ints, widening: Floats) -> Ints:
 @compiled
 def _covariances(shapes: Floats, leaves: Ints, factor: Floats, root: Floats) -> Floats:
     count, states = len(leaves), shapes.shape[1]
-    covariance = np.empty((count, states, states))
-    for n in range(count):
-        learned = len(root) > 0 and leaves[n] >= 0
+    covariance, entry = np.empty((count, states, states)), np.empty(_TILE)
+    for start in range(0, count if len(root) else 0, _TILE):
+        size = min(_TILE, count - start)
         for i in range(states):
             for j in range(i + 1):
-                entry = 0.0 if learned else shapes[leaves[n], i, j]
-                for k in range((j + 1) * learned):
-                    entry += np.float64(root[i, k, n]) * root[j, k, n]
-                covariance[n, i, j] = covariance[n, j, i] = factor[n] * entry
+                entry[:size] = 0.0
+                for k in range(j + 1):
+                    for n in range(size):
+                        at = np.uint64(start + n)
+                        entry[n] += np.float64(root[i, k, at]) * root[j, k, at]
+                for n in range(size):
+                    at = np.uint64(start + n)
+                    covariance[at, i, j] = covariance[at, j, i] = factor[at] * entry[n]
+    for n in range(count):
+        for i in range(states if leaves[n] < 0 or not len(root) else 0):
+            for j in range(i + 1):
+                covariance[n, i, j] = covariance[n, j, i] = factor[n] * shapes[leaves[n], i, j]
     return covariance
 
 
@@ -253,12 +316,13 @@ def _covariances(shapes: Floats, leaves: Ints, factor: Floats, root: Floats) -> 
 def xi_of(step: Step, log_volume: float) -> Floats:
     """`Predictor.xi`."""
     xi, leaves, root, states = step.scale * step.widening, step.leaf, step.root, len(step.root)
+    determinant = np.ones(len(xi))
+    for i in range(states):
+        for n in range(len(xi)):
+            determinant[n] *= root[i, i, n]
     for n in range(len(xi) if states else 0):
         if leaves[n] >= 0:
-            log_ratio = -log_volume
-            for i in range(states):
-                log_ratio += 2 * math.log(np.float64(root[i, i, n]))
-            xi[n] *= math.exp(log_ratio / states)
+            xi[n] *= math.exp((2 * math.log(determinant[n]) - log_volume) / states)
     return xi
 
 
