@@ -1,6 +1,7 @@
 """What the training of the networks shares. Importing it needs PyTorch."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,12 +9,17 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from ocular_ros.arrays import Floats
 
 _HEAD_WIDTH = 64
 _TAIL_DEGREES = 5.0
+"""Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
 _PEAK_RATE = 0.02
+_RATES = (_PEAK_RATE / 25, _PEAK_RATE, _PEAK_RATE / 25 / 1e4)
+_MOMENTA = (0.95, 0.85, 0.95)
+"""At the start, the peak and the end of a cycle, as is usual (Smith and Topin, 2019)."""
 
 
 class ResidualHead(nn.Module):
@@ -52,16 +58,42 @@ def reproducibly(seed: int) -> Iterator[None]:
 
 
 def minimise(
-    loss: Callable[[Tensor], Tensor], parameters: Sequence[Tensor], batches: Tensor
+    loss: Callable[[Tensor], Tensor],
+    parameters: Sequence[Tensor],
+    batches: Tensor,
+    decay: float = 0.0,
+    rising_share: float = 0.3,
+    longest_gradient: float | None = None,
 ) -> None:
-    """Take one step of Adam on the `loss` of each row of `batches`, in one cycle of its rate."""
-    optimiser = torch.optim.Adam(parameters, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _PEAK_RATE, total_steps=len(batches))
-    for rows in batches:
-        optimiser.zero_grad()
+    """Take one step of AdamW on the `loss` of each row of `batches`, in one cycle of its rate.
+
+    PyTorch's optimiser classes would import its compiler, which takes as long as a training.
+    """
+    means, squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+    counts, peak = [torch.zeros(()) for _ in parameters], rising_share * len(batches) - 1
+    for number, rows in enumerate(batches):
+        for each in parameters:
+            each.grad = None
         torch.autograd.backward(loss(rows))
-        optimiser.step()
-        schedule.step()
+        if longest_gradient:
+            nn.utils.clip_grad_norm_(parameters, longest_gradient, foreach=True)
+        phase = int(number > peak)
+        share = (number - peak) / (len(batches) - 1 - peak) if phase else number / peak
+        rate, momentum = (
+            _eased(ends[phase], ends[phase + 1], share) for ends in (_RATES, _MOMENTA)
+        )
+        states = zip(parameters, means, squares, counts, strict=True)
+        used = ((each, each.grad, *rest) for each, *rest in states if each.grad is not None)
+        weights, gradients, first, second, steps = map(list, zip(*used, strict=True))
+        with torch.no_grad():
+            adamw(
+                weights, gradients, first, second, [], steps, fused=True, amsgrad=False, lr=rate,
+                beta1=momentum, beta2=0.999, weight_decay=decay, eps=1e-8, maximize=False,
+            )  # fmt: skip
+
+
+def _eased(start: float, end: float, share: float) -> float:
+    return end + (start - end) / 2 * (math.cos(math.pi * share) + 1)
 
 
 def standardised(values: Floats) -> Tensor:

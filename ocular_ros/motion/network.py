@@ -13,6 +13,7 @@ from ocular_ros.compiled import compiled
 
 UNPUBLISHED = 6
 LOG_SCALE_RANGE = 5.0
+"""Each spread stays within 150 times that of the linear fit's errors, either way."""
 
 
 class Correction(NamedTuple):

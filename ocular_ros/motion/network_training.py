@@ -15,19 +15,24 @@ from torch.nn import functional
 
 from ocular_ros.arrays import Bools, Floats, Ints
 from ocular_ros.motion.network import LOG_SCALE_RANGE, UNPUBLISHED, MotionNetwork
-from ocular_ros.training import reproducibly
+from ocular_ros.training import minimise, reproducibly
 
 FOLDS = 3
+"""Each adds a network to train. With three, each has seen two thirds of the rows."""
 _HIDDEN = (40, 40, 40)
+"""The three layers are over half the arithmetic of a rollout, which grows with the square of
+this."""
 _BATCH = 192
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 70, 300, 3500
-_LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.1
+"""The most is reached at about a quarter of an hour of driving; more data then takes no longer."""
+_WEIGHT_DECAY, _RISING_SHARE, _LONGEST_GRADIENT = 0.1, 0.15, 1.0
 _BRIEF_BATCH, _BRIEF_EPOCHS, _MOST_BRIEF_STEPS = 96, 40, 2000
 _BRIEF_DECAY_ROWS = 800
 """A prior counts for as much however few the rows, so its decay is this over their number."""
 _TAIL_DEGREES = 8.0
 """Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
 _RIDGE_ROWS = 0.1
+"""A tenth of a row: it only keeps the linear fit solvable where an input never varies."""
 _SMALLEST_SHARE = 1e-6
 """Of the nominal variance: no direction collapses, even where odometry repeats itself exactly."""
 
@@ -158,25 +163,23 @@ def _train(
         decay = max(decay, _BRIEF_DECAY_ROWS / len(inputs))
     steps = min(max(epochs * len(inputs) // batch, _FEWEST_STEPS), most)
     batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, batch))] for rows in allowed]
-    parameters, states = list(networks.parameters()), networks.states
-    optimiser = torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _LEARNING_RATE, total_steps=steps, pct_start=0.15
-    )
     # What is only carried along in rollouts must not crowd out what is published.
-    groups = _tensor(np.repeat(np.eye(2), (states, UNPUBLISHED), axis=0))
+    groups = _tensor(np.repeat(np.eye(2), (networks.states, UNPUBLISHED), axis=0))
     weights = torch.tensor([1.0, 0.5])
-    for rows in torch.stack(batches, dim=1):
-        white, log_precision = networks.whiten(inputs[rows], targets[rows])
-        used = known[rows]
+
+    def loss(rows: Tensor) -> Tensor:
+        x, y, used = (
+            each.index_select(0, rows.flatten()).view(*rows.shape, -1)
+            for each in (inputs, targets, known)
+        )
+        white, log_precision = networks.whiten(x, y)
         distance2 = (white * white * used) @ groups
         surprise = (_TAIL_DEGREES + used @ groups) / 2 * (distance2 / _TAIL_DEGREES).log1p()
-        loss = ((surprise - (log_precision * used) @ groups) @ weights).mean()
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        optimiser.step()
-        schedule.step()
+        total: Tensor = ((surprise - (log_precision * used) @ groups) @ weights).mean()
+        return total
+
+    parameters = list(networks.parameters())
+    minimise(loss, parameters, torch.stack(batches, dim=1), decay, _RISING_SHARE, _LONGEST_GRADIENT)
 
 
 def _exported(
