@@ -1,4 +1,6 @@
 import contextlib
+import io
+import itertools
 import json
 import os
 import pickle
@@ -6,11 +8,13 @@ import struct
 import subprocess
 import tracemalloc
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
 from ocular_ros.bags.reader import Bag
 from ocular_ros.errors import OcularError
@@ -73,6 +77,32 @@ def test_inverse_depth_is_within_its_quantisation(metres, codec, order):
     )
 
 
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
+def test_a_png_mask_is_read_as_opencv_reads_it(mode):
+    colours = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    Image.fromarray(colours).convert(mode).save(file := io.BytesIO(), "PNG")
+    message = wire.compressed(HEADER, "png", file.getvalue())
+    mask, expected = mask_from(message), cv2.imdecode(message.data, cv2.IMREAD_UNCHANGED)
+    if mode != "L":
+        np.testing.assert_array_equal(mask.pixels[..., mask.rgb_channels], expected[..., 2::-1])
+    else:
+        np.testing.assert_array_equal(mask.pixels, expected)
+
+
+def test_a_png_with_any_bit_flipped_is_refused_or_is_exact():
+    pixels = np.random.default_rng(0).integers(0, 65536, (4, 5), np.uint16)
+    sound, refused = wire.png(pixels), 0
+    for at, bit in itertools.product(range(len(sound)), (1, 16)):
+        damaged = sound[:at] + bytes([sound[at] ^ bit]) + sound[at + 1 :]
+        try:
+            decoded = depth_from(wire.compressed(HEADER, "png", damaged))
+        except OcularError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(decoded.pixels, pixels)
+    assert refused > 2 * pixels.nbytes
+
+
 @given(st.binary(max_size=60), st.integers(0, 9), st.integers(0, 9))
 def test_arbitrary_rvl_is_refused_or_has_its_declared_size(body, width, height):
     message = wire.compressed(
@@ -114,6 +144,7 @@ def test_tables_round_trip(rows):
     names = tuple(f"action_{i}" for i in range(rows.shape[1]))
     cloud = cdr.decode(encode_table(1_500_000_007, "base", names, rows), cdr.POINT_CLOUD)
     assert cdr.stamp_of(cloud) == 1_500_000_007
+    assert cdr.encode(cloud) == encode_table(1_500_000_007, "base", names, rows)
     np.testing.assert_array_equal(candidates_from(cloud, rows.shape[1]).actions, rows)
 
 

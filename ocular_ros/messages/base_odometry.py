@@ -21,6 +21,7 @@ LEVEL = "_level"
 _BASE_NAMES = ("base_link", "base_footprint")
 _UPRIGHT = math.cos(math.radians(1))
 _SEARCHED_FOR = 10 * SECOND
+"""After so long with no way to a base frame on /tf, the odometry's own is taken for it."""
 _AXES = np.r_[np.eye(3)[::-1], -np.eye(3)]
 
 Quaternion = tuple[float, float, float, float]

@@ -18,8 +18,10 @@ from ocular_ros.terrain.classes import UNLABELLED
 RESERVED = (0, 255, -1, 65535)
 """The mask values that networks use for "no label", unless they have a class of that id."""
 _LEAST_SHARE_OF_A_FRAME = 0.02
+"""Less is a speck, or too far off to be driven on soon."""
 _FEWEST_FRAMES = 3
 _RAISED_SHARE_OF_AN_OBSTACLE = 0.4
+"""Under a half, since the foot of a low wall lies within the ground's band of height."""
 _MOST_REMEMBERED = 1000
 
 

@@ -23,42 +23,55 @@ def check_size(width: int, height: int) -> None:
 
 
 def decompress_png(image_format: str, data: Array, name: str) -> Array:
-    """The pixels of a PNG, colour as BGR, for the input `name`."""
-    import cv2  # Slow to load, and raw images do not need it.
-
-    head = data[:24].tobytes()
+    """The pixels of a PNG, colour as RGB, for the input `name`."""
+    head = data[:26].tobytes()
     if len(head) < 24 or not head.startswith(_PNG_MAGIC):
         cause = "JPEG, which corrupts its values" if head.startswith(b"\xff\xd8") else "not PNG"
         raise OcularError(
             f"CompressedImage.format is {image_format!r} and the data is {cause}: set the "
             f"publisher's format to png, or point topics.{name} at the raw image"
         )
-    check_size(*struct.unpack(">II", head[16:]))
-    pixels: Array | None = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        raise OcularError("CompressedImage.data is a damaged PNG")
-    if pixels.ndim == 3 and pixels.dtype != np.uint8:
+    check_size(*struct.unpack(">II", head[16:24]))
+    depth_and_kind = tuple(head[24:])
+    if depth_and_kind[:1] == (16,) and any(depth_and_kind[1:]):  # Pillow would drop the low bytes.
         raise OcularError("CompressedImage.data is a colour PNG, which must have 8 bits a channel")
-    return pixels
+    return _decoded(data, "PNG")
 
 
 def decompress_colour(image_format: str, data: Array) -> Array:
     """The pixels of a colour JPEG or PNG, as RGB."""
-    from PIL import Image  # Unlike OpenCV, it tells the size first, and refuses a truncated JPEG.
+    if (pixels := _decoded(data, "JPEG", "PNG")).ndim == 2:
+        raise OcularError(
+            f"CompressedImage.format is {image_format!r} and the data has no colour: "
+            "check topics.rgb"
+        )
+    return pixels[:, :, ::-1] if is_swapped(image_format) else pixels
+
+
+def is_swapped(image_format: str) -> bool:
+    """The encoder takes its input for BGR, also when it says that it was given RGB."""
+    return "compressed rgb" in image_format
+
+
+def _decoded(data: Array, *formats: str) -> Array:
+    """Grey as uint8 or uint16, and all else as RGB.
+
+    Unlike OpenCV, Pillow tells the size first and refuses a truncated JPEG. It also inflates a PNG
+    in half the time.
+    """
+    from PIL import Image  # Raw images do not need it.
 
     try:
-        with Image.open(io.BytesIO(data.data), formats=["JPEG", "PNG"]) as image:
+        with Image.open(file := io.BytesIO(data.data), formats=formats) as image:
             check_size(*image.size)
-            if image.mode not in ("RGB", "RGBA", "P"):
-                raise OcularError(
-                    f"CompressedImage.format is {image_format!r} and the data has no colour: "
-                    "check topics.rgb"
-                )
-            pixels = np.asarray(image.convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise OcularError("CompressedImage.data is not a whole JPEG or PNG") from error
-    # The encoder takes its input for BGR, also when it says that it was given RGB.
-    return pixels[:, :, ::-1] if "compressed rgb" in image_format else pixels
+            image.verify()  # Decoding alone skips the checksums.
+        with Image.open(file, formats=formats) as image:
+            if image.mode.startswith("I"):
+                return np.asarray(image, np.uint16)
+            mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+            return np.asarray(image if image.mode == mode else image.convert(mode))
+    except (OSError, SyntaxError, ValueError, IndexError, Image.DecompressionBombError) as error:
+        raise OcularError(f"CompressedImage.data is not a whole {' or '.join(formats)}") from error
 
 
 def decompress_depth(image_format: str, data: Array) -> Array:

@@ -1,6 +1,7 @@
 """Gaussians on the wire: whole, as rows of a PointCloud2, and as an Odometry for other tools."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,15 +88,23 @@ def widening_from(cloud: Any) -> Widening:
 
 def encode_table(stamp: int, frame: str, names: tuple[str, ...], rows: Floats) -> bytes:
     """A serialised PointCloud2 of float64 columns."""
+    header = cdr.encode(cdr.build_header(stamp, frame))
+    # The last fields are the data and `is_dense`, which need no padding before them.
+    data = np.ascontiguousarray(rows, dtype="<f8").reshape(-1).view(np.uint8).data
+    return b"".join((header, _layout(frame, names, len(rows))[len(header) :], data, b"\x01"))
+
+
+@lru_cache(maxsize=16)
+def _layout(frame: str, names: tuple[str, ...], count: int) -> bytes:
+    """A table's bytes up to its data. Serialising its fields takes longer than a prediction."""
     fields = [
         cdr.build("sensor_msgs/msg/PointField", name, 8 * i, _FLOAT64, 1)
         for i, name in enumerate(names)
     ]
-    data = np.ascontiguousarray(rows, dtype="<f8").reshape(-1).view(np.uint8)
-    layout = (1, len(rows), fields, False, 8 * len(names), len(data))
-    return cdr.encode(
-        cdr.build(cdr.POINT_CLOUD, cdr.build_header(stamp, frame), *layout, data, True)
-    )
+    data = np.zeros(8 * len(names) * count, np.uint8)
+    layout = (1, count, fields, False, 8 * len(names), len(data))
+    whole = cdr.encode(cdr.build(cdr.POINT_CLOUD, cdr.build_header(0, frame), *layout, data, True))
+    return whole[: -len(data) - 1]
 
 
 def table_from(cloud: Any) -> Array:

@@ -14,6 +14,7 @@ from ocular_ros.messages.compressed import (
     decompress_colour,
     decompress_depth,
     decompress_png,
+    is_swapped,
 )
 from ocular_ros.readings import ColourImage, DepthImage, MaskImage
 
@@ -27,6 +28,8 @@ ID_TYPES = {
     "32SC1": "i4",
 }
 COLOUR_ORDERS = {"rgb8": "rgb", "bgr8": "bgr", "rgba8": "rgba", "bgra8": "bgra", "8UC3": "bgr"}
+_ROWS_A_CHECKED_ROW = 8
+"""A repeat is told by a sample of the pixels, as it is for depth and masks."""
 
 
 def depth_from(message: Any, depth_scale: float = 0.0) -> DepthImage:
@@ -53,7 +56,7 @@ def mask_from(message: Any) -> MaskImage:
     """
     if message.__msgtype__ != IMAGE:
         pixels = decompress_png(message.format, message.data, "semantic_segmentation")
-        order = "rgb" if "compressed rgb" in message.format else "bgr"
+        order = "bgr" if is_swapped(message.format) else "rgb"
     elif message.encoding in ID_TYPES:
         pixels, order = _view(message, ID_TYPES[message.encoding]), "rgb"
     elif message.encoding in COLOUR_ORDERS:
@@ -71,13 +74,13 @@ def colour_from(message: Any) -> ColourImage:
         OcularError: The encoding is not one of colour, or the message contradicts itself.
     """
     if message.__msgtype__ != IMAGE:
-        read = partial(decompress_colour, message.format, message.data)
+        read, sample = partial(decompress_colour, message.format, message.data), message.data
     elif order := COLOUR_ORDERS.get(message.encoding):
-        channels = [order.index(name) for name in "rgb"]
-        read = partial(np.take, _view(message, "u1", len(order)), channels, axis=2)
+        pixels = _view(message, "u1", len(order))
+        read, sample = partial(_as_rgb, pixels, order), pixels[::_ROWS_A_CHECKED_ROW].tobytes()
     else:
         raise _unsupported(message.encoding, "rgb", list(COLOUR_ORDERS))
-    return ColourImage(stamp_of(message), zlib.crc32(message.data), read)
+    return ColourImage(stamp_of(message), zlib.crc32(sample), read)
 
 
 def build_image(header: Any, pixels: Array, encoding: str) -> Any:
@@ -85,6 +88,14 @@ def build_image(header: Any, pixels: Array, encoding: str) -> Any:
     height, width = pixels.shape[:2]
     data = pixels.reshape(-1).view(np.uint8)
     return build(IMAGE, header, height, width, encoding, 0, len(data) // height, data)
+
+
+def _as_rgb(pixels: Array, order: str) -> Array:
+    import cv2  # Slow to load, and masks do not need it.
+
+    if order == "rgb":
+        return pixels
+    return cv2.cvtColor(pixels, getattr(cv2, f"COLOR_{order.upper()}2RGB"))
 
 
 def _view(image: Any, element: str, channels: int = 1) -> Array:

@@ -22,11 +22,14 @@ _DELAYS = np.arange(151) / 100
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.015, 1.0
 _FEWEST_ROWS, _MOST_ROWS = 40, 10_000
 _BLOCKS, _RESAMPLINGS = 20, 200
+"""Errors come in runs, so the doubt about a delay comes from resampling whole stretches."""
 _WIDEST_DOUBT = 0.06
 """Seconds between the delays that nine resamplings in ten lie within."""
 _LEAST_EVIDENCE = 50.0
 """Twice the log likelihood that the best delay must gain over the median one."""
 _SATURATIONS = (0.1, 0.4)
+"""Two gaps of speed at which the response may level off, so that a limit does not pass for
+delay."""
 _JUST_BEFORE = 0.04
 """Seconds. A ramp looks alike at any delay, but odometry faster than this shows its steps."""
 _MOVING = 0.05

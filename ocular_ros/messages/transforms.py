@@ -17,7 +17,9 @@ from ocular_ros.terrain.mount import rotation_matrix
 
 _MAX_FRAMES = 4096
 _KEPT, _MOST_KEPT = 3 * SECOND, 3000
+"""Longer than a frame may wait for its mask, also for a joint at 1 kHz."""
 _SAME_MOMENT, _LONGEST_GAP, _LONGEST_REST = SECOND // 100, SECOND * 6 // 10, SECOND * 3 // 2
+"""A joint at 2 Hz can be interpolated, and one at rest may be sent at only 1 Hz."""
 
 
 def build_transform(
