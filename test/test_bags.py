@@ -109,8 +109,9 @@ def test_a_missing_part_is_refused(data, name):
         pass
 
 
-def test_one_recording_given_twice_is_refused():
-    for name in ("a", "b"):
-        write_bag(Path(name), scene.messages())
+@pytest.mark.parametrize("share", [1, 0.6])
+def test_one_recording_given_twice_or_with_a_part_of_it_is_refused(share):
+    write_bag(Path("a"), messages := list(scene.messages()))
+    write_bag(Path("b"), messages[: int(share * len(messages))])
     with pytest.raises(OcularError, match="a and b are one recording"):
         extract_all([Path("a"), Path("b")], scene.settings())

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 
 from ocular_ros.bags.input_choice import InputChoice
 from ocular_ros.bags.reader import Bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.feed import Feed
+from ocular_ros.model.provenance import marks_of
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.settings import Settings
 from ocular_ros.stream import Recorder, Stream
@@ -21,6 +23,7 @@ Progress = Callable[[float], object]
 
 _MESSAGES_PER_UPDATE = 500
 _BYTES_WORTH_WORKERS = 20_000_000
+"""Less is read in the second that workers take to start."""
 
 
 @dataclass(frozen=True)
@@ -106,18 +109,15 @@ def extract_all(
     """Extract each bag, on all cores or on the Dask cluster at `scheduler`, in the order given.
 
     Raises:
-        OcularError: As `extract`, or a bag is there twice and would count as independent data.
+        OcularError: As `extract`, or a bag, or a part of one, is there twice.
     """
     backbone = backbone or backbone_for(settings.terrain)
     extractions = list(_extract_each(paths, settings, progress, scheduler, backbone))
-    first_with: dict[bytes, Path] = {}
-    for each in extractions:
-        content = each.transitions.stamp.tobytes() + each.transitions.outcome.tobytes()
-        if content and content in first_with:
-            raise OcularError(
-                f"{first_with[content]} and {each.path} are one recording: give it once"
-            )
-        first_with[content] = each.path
+    marks = [set(marks_of(each.transitions).tolist()) - {0} for each in extractions]
+    for (one, own), (other, theirs) in combinations(zip(paths, marks, strict=True), 2):
+        # Two runs of a simulator may start alike, so a few shared rows prove nothing.
+        if 2 * len(own & theirs) > min(len(own), len(theirs)):
+            raise OcularError(f"{one} and {other} are one recording: give it once")
     return extractions
 
 
