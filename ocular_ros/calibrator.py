@@ -21,6 +21,7 @@ from ocular_ros.settings import Settings
 from ocular_ros.stream import Stream, Tick, Transition
 
 _MOST_AWAITED = 2048
+"""A step of 2 s, the longest, under commands at 1 kHz."""
 
 
 class Prediction(NamedTuple):

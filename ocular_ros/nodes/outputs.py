@@ -27,6 +27,7 @@ from ocular_ros.planning.sequences import TUBE_FIELDS
 from ocular_ros.readings import SECOND
 
 _TERRAIN_PERIOD = SECOND // 12
+"""A little under the period of a camera at 10 Hz, so that jitter skips none of its frames."""
 _UNCERTAINTY_PERIOD = SECOND
 
 

@@ -25,10 +25,14 @@ _NOVEL_INPUT = int(Status.NOVEL_INPUT)
 OFF_THE_LINE = 0.5
 """Metres. A robot that has strayed farther takes a new line."""
 _LINE_WEIGHT, _LINE_AHEAD, _LINE_ENDS = 4.0, 0.7, 2.0
+"""Progress hardly changes a little off the line, so without this cost a robot weaves. It judges a
+point so many metres ahead, which damps the steering, and ends so far (m) before a subgoal."""
 _LOOK_AHEAD = 0.3
+"""Metres; about a robot's radius."""
 _METRES_PER_RADIAN = 3.0
 """More than a car's turning radius, so that driving round pays although it first leads away."""
 _LONGEST_REVERSE = 3.0
+"""Metres. A nearer goal may be backed up to."""
 
 
 class Scene(NamedTuple):

@@ -19,13 +19,19 @@ from ocular_ros.planning.rollouts import CalibratedRollouts, Rollouts
 from ocular_ros.settings.planner import PlannerSettings
 
 _BANK_FACTOR = 8
+"""So many times the samples: most ticks then share no noise with the one before."""
 _KNOT_STEPS = 5
+"""Noise is linear between knots, since a base smooths away what changes with every step."""
 _NOISE_LEVELS = (0.05, 0.15, 0.3, 0.7)
 """Of the action's range: fine samples polish the plan, and coarse ones find another."""
 _BRAKING_ROLLOUTS = 1 / 8
+"""They brake from evenly spread steps on, so that a plan that ends at rest is always on offer."""
 _ELITE_SHARE = 0.03
+"""The rollout at this rank gets e^-2 of the best one's weight, and three times as many count."""
 _RESERVE_STEPS = 10
+"""Over so many the share of the acceleration falls, from all of it to all but the reserve."""
 _AGILITY_OF_A_POINT = 2.5
+"""A base that is commanded an acceleration need not turn before it changes course."""
 _CAP_SLACK, _CAP_RELEASE, _CAP_GROWTH = 0.4, 0.7, 0.5
 """m/s: over the speed last allowed, for each tick that refuses nothing, and for each second."""
 _SECONDS_TO_START_TURNING = 1.0

@@ -17,6 +17,7 @@ from ocular_ros.terrain.classes import UNKNOWN
 from ocular_ros.terrain.map import GROUND_BAND
 
 _MOVED_METRES, _TURNED_RADIANS = 0.08, 0.02
+"""More than a map cell, and than a few pixels of a small image. Less may show in no sample."""
 _DRIFT_METRES = 3.0
 """Over a longer way, the drift of odometry could pass for a turn."""
 _LONGEST_REPEAT = SECOND * 2 // 5
@@ -25,6 +26,7 @@ _MOST_POINTS = 4000
 _OWN_BODY = 1.0
 """Within this distance (m), what is off the ground may be the robot itself."""
 _FARTHEST = 15.0
+"""Metres. Farther scenery hardly moves in the image."""
 
 
 class View(NamedTuple):

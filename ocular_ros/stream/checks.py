@@ -17,8 +17,11 @@ from ocular_ros.terrain.classes import FOREIGN, UNKNOWN
 from ocular_ros.terrain.map import GROUND_BAND
 
 _POINTS_CHECKED = 400
+"""Enough to tell shares of a twentieth, and to fit a plane to the nearest third."""
 _STILL = 0.02
+"""m/s and rad/s: above the noise of odometry at rest."""
 _STEEPEST_BASE = math.radians(40)
+"""Twice the steepest ground that is mapped as such, and well short of a frame on its side."""
 
 
 def check_frame(

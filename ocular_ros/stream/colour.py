@@ -22,6 +22,7 @@ from ocular_ros.terrain.photographs import Album
 _NEW_PLACE, _NEW_DIRECTION = 0.25, 0.1
 """Metres and radians of the camera."""
 _SHORTEST_WAIT, _LONGEST_WAIT = SECOND * 9 // 100, 2 * SECOND
+"""At most about 10 Hz, which bounds the load; and a parked robot still sees the light change."""
 
 
 class ColourCamera(NamedTuple):
@@ -128,10 +129,10 @@ class ColourMapper:
         if self.backbone:
             features = self.backbone(pixels)
             rows, columns, width = features.shape
-            inside = np.all((shares >= 0) & (shares < 1), axis=1)
-            column, row = (shares[inside] * (columns, rows)).astype(np.int64).T
+            inside = np.all((shares >= 0) & (shares < 1), axis=0)
+            column, row = (shares.compress(inside, axis=1) * [[columns], [rows]]).astype(np.int64)
             seen = Sightings(
-                shot.cells[inside], shot.depths[inside], row * columns + column,
+                shot.cells.compress(inside, axis=0), shot.depths[inside], row * columns + column,
                 shot.image.stamp / SECOND,
             )  # fmt: skip
             appearance.add(seen, features.reshape(-1, width), looks)
@@ -141,7 +142,7 @@ class ColourMapper:
 
 
 def _shares_of_image(shot: _Shot, pixels: Array) -> Floats:
-    """Where each point is in the image (N x 2), as shares of its width and its height.
+    """Where each point is in the image (2 x N), as shares of its width and its height.
 
     Raises:
         OcularError: The image is not of its camera's shape.
@@ -154,11 +155,11 @@ def _shares_of_image(shot: _Shot, pixels: Array) -> Floats:
             f"ratio than the {intrinsics.width} x {intrinsics.height} of "
             f"{'its CameraInfo' if camera else 'the depth'}: point topics.rgb_info at its own"
         )
-    at: Array = np.c_[sampler.columns[shot.samples], sampler.rows[shot.samples]]
+    at: Array = np.array([sampler.columns[shot.samples], sampler.rows[shot.samples]])
     if camera:
         points = (sampler.optical[:, shot.samples] * shot.depths).T.astype(float)
         points = points @ camera.from_depth[:3, :3].T + camera.from_depth[:3, 3]
         at = np.full(at.shape, np.nan)
         ahead = points[:, 2] > 0
-        at[ahead] = project_points(intrinsics, points[ahead], widest_ray(intrinsics))
-    return np.asarray((at + 0.5) / (intrinsics.width, intrinsics.height))
+        at[:, ahead] = project_points(intrinsics, points[ahead], widest_ray(intrinsics)).T
+    return np.asarray((at + 0.5) / [[intrinsics.width], [intrinsics.height]])

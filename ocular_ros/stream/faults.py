@@ -5,6 +5,7 @@ from collections import Counter
 from ocular_ros.status import Fault
 
 _RUN_TO_FLIP = 3
+"""Verdicts in a row that raise or clear a fault, unless one is certain."""
 _CHECKS = {
     Fault.NONE: ("candidates",),  # A bad request is no fault of the robot's inputs.
     Fault.FROZEN_ODOMETRY: ("odom stamp", "odom position", "odom orientation"),

@@ -16,9 +16,11 @@ from ocular_ros.settings import CameraSettings
 _MOST_EARLY, _MOST_LATE = SECOND, 2 * SECOND
 """How far a mask's stamp may be from the odometry's."""
 _USUAL_PATIENCE, _MOST_PATIENCE = SECOND, SECOND * 5 // 2
+"""The most is for masks as late as is allowed, with half a second to spare."""
 _MOST_WAITING, _MOST_BUFFERED, _MOST_BYTES = 32, 512, 128 << 20
 _REPEATS_OF_A_STANDSTILL = 3
 _TABLE_WAIT = SECOND // 4
+"""A table is published with its mask, so one that is this late has been lost."""
 _SAME_MOMENT = SECOND // 1000
 
 

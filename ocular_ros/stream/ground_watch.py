@@ -19,7 +19,9 @@ from ocular_ros.terrain.map import GROUND_BAND
 from ocular_ros.terrain.obstacles import STEEPEST_GROUND
 
 _MOST_TILT, _LEVEL, _SAME_TILT = (math.tan(math.radians(each)) for each in (6, 1, 0.8))
+"""Tilted by more than the most, flat ground 3 m ahead leaves the map's band for ground."""
 _HIGHEST_GROUND, _DEEPEST_GROUND = 0.4, -5.0
+"""Metres in the base frame, which may be on a mast but never far under the ground."""
 _UPRIGHT = math.tan(math.radians(82))
 _THIN, _ROUGH = 0.005, 0.05
 """A plane's variance across it, over that along its narrower way."""
@@ -28,6 +30,7 @@ _HEIGHT_STEP = 0.1
 NEXT_PLACE, _FAR_APART = 0.3, 1.0
 """Metres between the places of sightings: of the last few, and of those kept for longer."""
 _FEW, _ENOUGH, _MANY = 4, 9, 15
+"""Sightings: the last metre's, the fewest whose median counts, and the most that it is taken of."""
 
 
 class _Sighting(NamedTuple):

@@ -22,6 +22,7 @@ _LAGS = np.arange(21) * (SECOND // 20)
 _LEAST_LAG = 0.14
 """Seconds. Less moves an edge by about a map cell."""
 _SHORTEST_PAIR, _LONGEST_PAIR = SECOND * 45 // 100, SECOND * 12 // 10
+"""Long enough for the motion to change, without which no lag shows; short enough to overlap."""
 _REST = 8 * SECOND
 """Between pairs, once the masks have been found sound."""
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 40
@@ -29,7 +30,10 @@ _REACH, _CELLS = 5.0, 80
 """The ground is compared out to so many camera heights, on a grid so many cells wide."""
 _POINTS, _SAMPLES, _LEAST_OVERLAP = 500, 4000, 60
 _LEAST_GAIN, _LEAST_SPREAD, _LEAST_SIGMAS = 0.01, 0.1, 3.5
+"""A fault stops the robot and is looked for again with every pair, so it must stand so many
+standard errors clear of chance. A few pairs that happen to agree still count as this spread."""
 _LARGE_GAIN, _LARGE_SHARE = 0.05, 0.25
+"""It must also matter: by so much of the ground, or by this share of the disagreement."""
 
 
 class _Ground(NamedTuple):

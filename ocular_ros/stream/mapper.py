@@ -27,6 +27,7 @@ from ocular_ros.terrain.mount import mount_matrix
 
 _FRAME_FAULTS = ("depth unit", "depth range", "mount")
 _FIRST_FRAMES_CHECKED = 3
+"""As many as it takes to raise a fault."""
 _METRES_BETWEEN_CHECKS = 0.5
 
 

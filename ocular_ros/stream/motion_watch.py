@@ -23,7 +23,9 @@ from ocular_ros.stream.twist_windows import (
 )
 
 _SAMPLE_PERIOD = SECOND * 19 // 200
+"""A little under 0.1 s, so that odometry at 10 Hz gives a sample each time despite jitter."""
 _SAMPLES_KEPT = 21
+"""Two seconds, the longest stretch that a check reads."""
 _FIELDS = ("linear.x", "linear.y", "angular.z")
 # Speeds and distances hold for m and for rad alike.
 _MOVING = 0.1

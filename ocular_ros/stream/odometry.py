@@ -10,10 +10,12 @@ from ocular_ros.arrays import Floats, Ints
 from ocular_ros.readings import SECOND, Odometry, blend, blend_rotations
 
 _KEPT = 4 * SECOND
+"""A mask may be 2 s late, and the check of its lag looks about 2 s back."""
 _MOST_KEPT, _MOST_TRACKED = 5000, 100
 _REORDERED = SECOND // 2
 _LONGEST_GAP = 5 * SECOND
 _TELEPORT_METRES = _TELEPORT_RADIANS = 1.0
+"""Beyond what the twist explains. A localiser's usual correction is less, and keeps the map."""
 
 
 class Break(Enum):
@@ -60,7 +62,7 @@ class OdometryHistory:
             if before.stamp == stamp:
                 return before
             if before.stamp < stamp:
-                return _interpolate(before, after, stamp) if after else None
+                return interpolate(before, after, stamp) if after else None
             after = before
         return None
 
@@ -93,7 +95,8 @@ class OdometryHistory:
         return Break.GAP if interval > max(self._step, 1.8 * usual) else None
 
 
-def _interpolate(before: Odometry, after: Odometry, stamp: int) -> Odometry:
+def interpolate(before: Odometry, after: Odometry, stamp: int) -> Odometry:
+    """The odometry at a `stamp` between two readings."""
     share = (stamp - before.stamp) / (after.stamp - before.stamp)
     x, y, z, vx, vy, wz = blend(before.position + before.twist, after.position + after.twist, share)
     qx, qy, qz, qw = blend_rotations(before.orientation, after.orientation, share)

@@ -16,6 +16,7 @@ from ocular_ros.terrain.looks import APPEARANCE
 
 _FOUND_LATE = Fault.FROZEN_ODOMETRY | Fault.WRONG_TWIST | Fault.NO_RESPONSE | Fault.FROZEN_CAMERA
 _TIME_TO_FIND = SECOND * 3 // 2
+"""Most such faults are found within this."""
 
 
 class Recorder:

@@ -33,6 +33,7 @@ from ocular_ros.terrain.looks import footprints_of
 _AT_REST = 0.05
 """m/s and rad/s."""
 _JOINT_WAIT = SECOND // 4
+"""For so long a frame waits for /tf to tell where the camera's joint was."""
 _NO_APPEARANCE = np.zeros((0, 0), dtype=np.float16)
 
 
@@ -191,9 +192,8 @@ class Stream:
             return footprint, _NO_APPEARANCE
         # From the appearance alone, as calibration will have to.
         appearance = terrain.appearance.around(start.planar_pose, footprint)
-        return footprints_of(self.mapper.colour.looks, appearance[None], geometry.cells)[
-            0
-        ], appearance
+        (footprint,) = footprints_of(self.mapper.colour.looks, appearance[None], geometry.cells)
+        return footprint, appearance
 
     def status_at(self, stamp: int) -> Status:
         """The fallback that stale images or a faulty input call for, else CALIBRATED."""

@@ -116,9 +116,11 @@ def _add(
     places, times, weights, means = cells
     size, count, width = len(times), 0, features.shape[1]
     is_listed, changed = np.zeros((size, size), np.bool_), np.empty((size * size, 2), np.int64)
+    is_seen = np.zeros((size, size), np.bool_)
     for n in range(len(seen.depths)):
         row, column, depth = seen.cells[n, 0], seen.cells[n, 1], seen.depths[n]
-        for y in range(row - 1, row + 2):
+        own = np.uint32(row % size), np.uint32(column % size)
+        for y in range(row - 1, row - 1 if is_seen[own] else row + 2):
             for x in range(column - 1, column + 2):
                 i, j = y % size, x % size
                 if is_listed[i, j]:
@@ -132,14 +134,15 @@ def _add(
                 for view in range(len(nearest)):
                     if weights[i, j, view] > _LEAST_WEIGHT:
                         weights[i, j, view] *= fading
-        i, j, patch, weight = row % size, column % size, features[seen.patches[n]], depth**-4
+        is_seen[own] = True
+        (r, c), patch, weight = own, np.uint32(seen.patches[n]), depth**-4
         for view in range(len(nearest)):
             if depth > nearest[view]:
-                weights[i, j, view] += weight
-                mean, share = means[i, j, view], np.float32(weight / weights[i, j, view])
+                weights[r, c, view] += weight
+                share = np.float32(weight / weights[r, c, view])
                 for k in range(width):
-                    mean[k] += share * (patch[k] - mean[k])
-                mean[width] += share * (1 / depth - mean[width])
+                    means[r, c, view, k] += share * (features[patch, k] - means[r, c, view, k])
+                means[r, c, view, width] += share * (1 / depth - means[r, c, view, width])
     return changed[:count]
 
 
@@ -149,26 +152,30 @@ def _samples(cells: _Cells, at: Ints, views: Ints) -> Floats:
     places, _, weights, means = cells
     size, found = len(places), np.zeros((len(at), means.shape[3]), np.float32)
     for n in range(len(at)):
-        total, sample = np.float32(0), found[n]
+        total, view = np.float32(0), np.uint32(views[n])
         for y in range(at[n, 0] - 1, at[n, 0] + 2):
+            i = np.uint32(y % size)
             for x in range(at[n, 1] - 1, at[n, 1] + 2):
-                i, j = y % size, x % size
-                weight, mean = weights[i, j, views[n]], means[i, j, views[n]]
+                j = np.uint32(x % size)
+                weight = weights[i, j, view]
                 if weight > 0 and places[i, j, 0] == y and places[i, j, 1] == x:
                     total += weight
-                    for k in range(len(sample)):
-                        sample[k] += weight / total * (mean[k] - sample[k])
+                    share = weight / total
+                    for k in range(found.shape[1]):
+                        found[n, k] += share * (means[i, j, view, k] - found[n, k])
     return found
 
 
 @compiled
 def _paint(grid: ClassCodes, left: int, low: int, places: Ints, codes: ClassCodes) -> None:
     size = len(codes)
+    xs = (left + np.arange(len(grid))) >> 1
+    wrapped = (xs % size).astype(np.uint32)
     for row in range(len(grid)):
         y = (low + row) >> 1
+        i = np.uint32(y % size)
         for column in range(len(grid)):
             if grid[row, column] != UNKNOWN:
-                x = (left + column) >> 1
-                i, j = y % size, x % size
-                is_here = places[i, j, 0] == y and places[i, j, 1] == x
+                j = wrapped[column]
+                is_here = places[i, j, 0] == y and places[i, j, 1] == xs[column]
                 grid[row, column] = codes[i, j] if is_here else UNKNOWN

@@ -22,6 +22,7 @@ from ocular_ros.training import ResidualHead, minimise, reproducibly, standardis
 _SHAPE_UNITS = 4
 _PLAIN_UNITS = 16
 _STEPS, _BRIEF_STEPS = 600, (30, 200)
+"""In full; and the fewest and most of a brief training, which takes one for each ten rows."""
 _BATCH, _RECONSTRUCTED = 128, 24
 """The contact patch learns from the whole batch. The convolutions, which cost most and tell a
 shaped latent little, learn from a part."""

@@ -28,6 +28,7 @@ _NORM_EPSILON = 1e-5
 _LAYERS = (("conv_stem", "bn1"), *((f"blocks.0.{n}.conv", f"blocks.0.{n}.bn1") for n in (0, 1)))
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _GREY = 0.45
+"""ImageNet's mean brightness, which the image is given once its own has been divided out."""
 _GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
 backbone (uint8[1, height, width, 3] image) => (float[1, rows, columns, features] patches) {

@@ -13,6 +13,7 @@ from ocular_ros.settings import MapSettings
 from ocular_ros.terrain.depth import DepthPixels
 
 _STRIP = 64
+"""Columns that share their strides; a ray's spacing on the ground changes little across so few."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _DENSE_SHARE = 0.4
 """Of the range. Beyond it samples spread out, and later frames fill the cells between them."""
@@ -22,6 +23,7 @@ _ASPECT_TOLERANCE = 0.02
 _MOST_MOVED = 0.09
 """In tilt (rad) or height (m)."""
 _SECTOR = math.radians(2)
+"""Of bearing: about 0.2 m wide at the default range, so that the ground across one is alike."""
 _LONGEST_SPAN = np.float32(10)
 """That of a ray 84 degrees off the axis, beyond which optical depth says little."""
 
@@ -157,7 +159,7 @@ class PixelSampler:
             pixels = pixels.astype(np.float32, copy=False)
         flat, down, across = _flat_view(pixels)
         integers, floats = (
-            flat.view() if flat.dtype == kind else np.empty(0, kind)
+            flat.view() if flat.dtype == kind else np.zeros(1, kind)
             for kind in (np.uint16, np.float32)
         )
         integers.flags.writeable = floats.flags.writeable = False

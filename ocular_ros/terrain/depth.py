@@ -12,7 +12,7 @@ NO_RETURN, BLOCKED, CLEAR = 0, 1, 2
 
 
 class DepthPixels(NamedTuple):
-    """A depth image in place. One of its arrays is empty, so that one compilation serves both."""
+    """A depth image in place. One array holds only a zero, so that one compilation serves both."""
 
     integers: Array
     floats: Array
@@ -73,9 +73,9 @@ def line_of_sight(image: DepthPixels, row: int, column: int, depth: float, sprea
 
 @compiled
 def _depth_at(image: DepthPixels, row: int, column: int) -> float:
-    """Metres; zero off the image."""
-    if not (0 <= row < image.height and 0 <= column < image.width):
-        return 0.0
-    at = np.uint64(row * image.row_step + column * image.column_step)
-    value = float(image.integers[at]) if len(image.integers) else float(image.floats[at])
-    return value * image.metres_per_unit
+    """Metres; zero off the image. A branch here would make Numba count references at each call."""
+    integers, floats, row_step, column_step, height, width, metres_per_unit = image
+    inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+    at, is_integer = (row * row_step + column * column_step) * inside, len(integers) > len(floats)
+    value = integers[np.uint64(at * is_integer)] + float(floats[np.uint64(at * (1 - is_integer))])
+    return value * metres_per_unit if inside else 0.0

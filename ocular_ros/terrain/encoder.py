@@ -8,6 +8,7 @@ from ocular_ros.inference import OnnxModel
 EDGE_UNITS = 2
 """After the classes' shares of the contact patch: how mixed it is, and left against right."""
 _BATCH = 512
+"""Larger ones are no faster."""
 
 
 class Encoder(OnnxModel):

@@ -26,7 +26,7 @@ VIEWS = [LATTICE**2 // 2, *range(LATTICE**2, APPEARANCE[0])]
 """The samples that show the ground under the robot, nearest first."""
 _MOST_NOVELTY = 2.0
 """Clipped here, the edge of unfamiliar ground lies halfway between two samples."""
-_SAMPLES_A_BATCH = 4096
+_SAMPLES_A_BATCH = 1024
 
 
 class Looks(OnnxModel):

@@ -17,9 +17,13 @@ from ocular_ros.terrain.obstacles import Obstacles
 GROUND_BAND = 0.15
 """How far above the robot's own ground a point may lie and vote as ground (m), at zero range."""
 _GROUND_BAND_PER_METRE = 0.05
+"""So ground that rises by 3 degrees against the robot's own still votes."""
 _REMEMBERED_VOTES = 3
+"""The lead that a cell carries into a new frame: a stray pixel cannot turn it, and a view can."""
 _RAISED_OBSTACLE_VOTES = 3
+"""A wall shares its cells with the ground at its foot, and must win them."""
 _SHARE_OF_A_BLOCKED_VIEW = 0.7
+"""A frame so full of raised points shows that the camera works, although it shows no ground."""
 
 
 class Grid(NamedTuple):
@@ -135,10 +139,11 @@ class TerrainMap:
     def ground_in_last_frame(self) -> tuple[Ints, Ints]:
         """Its samples (M) of open ground, and the row and column of each (M x 2) in `odom`."""
         cells = self._located >> 1
-        is_open = self._obstacles.sightings.ravel()[cells] == 0
+        is_open = self._obstacles.sightings.take(cells) == 0
         samples = np.flatnonzero((self._located >= 0) & (self._located & 1 == 0) & is_open)
-        places = np.column_stack(np.divmod(cells[samples].astype(np.int64), len(self._codes)))
-        return samples, places + self._corner[::-1]
+        cells, size, (left, low) = cells[samples].astype(np.int64), len(self._codes), self._corner
+        rows = cells // size
+        return samples, np.column_stack((rows + low, cells - rows * size + left))
 
     def _follow(self, column: int, row: int) -> None:
         """Roll the grid once the robot nears the edge of the camera's range inside it."""

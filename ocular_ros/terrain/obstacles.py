@@ -24,10 +24,13 @@ from ocular_ros.terrain.depth import (
 )
 
 STEEPEST_GROUND = math.tan(math.radians(20))
+"""About the steepest that a wheeled robot climbs; a ramp for wheelchairs has 5 degrees."""
 _RING_WIDTH = 0.1
+"""Metres. Across one the steepest ground rises by well under a step."""
 _STEP_PER_METRE = 0.01
 """Added to `map.step_height` for each metre of depth, since noise grows with it."""
 _MOST_SIGHTINGS = 20
+"""So an obstacle that has left only sky behind it is gone after as many frames."""
 _SIGHT_SPREAD = 0.008
 """The error in the bearing of a remembered point that is allowed for (rad)."""
 _NEAREST_RETURN = 1.0
@@ -175,24 +178,26 @@ def _raised(
     """The samples that stand more than a step above the highest that the ground could be there."""
     bins, up = sector_count * rings, rays[2]
     slope, per_metre = np.float32(STEEPEST_GROUND), np.float32(1 / _RING_WIDTH)
-    distances = depths * spans
+    distances, ranks = np.empty_like(depths), np.empty(len(depths), dtype=np.int64)
     bin_of = np.empty(len(depths), dtype=np.uint32)  # A spare last bin takes what is ignored.
     for i in range(len(depths)):
+        depth = depths[i] if cells[i] >= 0 else np.float32(0)
+        distances[i] = depth * spans[i]
         inside = sectors[i] * np.int32(rings) + np.int32(distances[i] * per_metre)
         bin_of[i] = inside if cells[i] >= 0 else bins
-    # In each bin, the sample that leaves the ground beyond it the least room to rise.
-    lowest = np.full(bins + 1, np.inf, dtype=np.float32)
-    lowest_sample = np.full(bins + 1, -1, dtype=np.int32)
+        level = depth * up[i] - slope * distances[i] if cells[i] >= 0 else np.float32(0)
+        ranks[i] = np.int64(max(level * np.float32(1e6), np.float32(-2e9))) << 32 | i
+    # In each bin, the sample that leaves the ground beyond it the least room to rise. Its level
+    # (in micrometres) and its number are one integer, so that the least is found with no branch.
+    lowest = np.full(bins + 1, 2**63 - 1)
     for i in range(len(depths)):
-        at, level = bin_of[i], depths[i] * up[i] - slope * distances[i]
-        lowest_sample[at] = i if level < lowest[at] else lowest_sample[at]
-        lowest[at] = min(lowest[at], level)
+        lowest[bin_of[i]] = min(lowest[bin_of[i]], ranks[i])
     ground_distance = np.zeros(bins + 1, dtype=np.float32)
     ground_height = np.full(bins + 1, np.inf, dtype=np.float32)
     for first in range(0, bins, rings):
         last_distance, last_height = 0.0, -camera_height
         for ring in range(first, first + rings):
-            i = lowest_sample[ring]
+            i = int(np.int32(lowest[ring]))  # -1 for an empty bin.
             if i >= 0:
                 distance, height = distances[i], depths[i] * up[i]
                 change = slope * (distance - last_distance)
@@ -203,7 +208,7 @@ def _raised(
                 if fits and (level_or_rising or is_surface(image, rows[i], columns[i])):
                     last_distance, last_height = distance, height
             ground_distance[ring], ground_height[ring] = last_distance, last_height + step_height
-    raised, count = np.empty(len(depths), np.int32), 0
+    raised, count = np.empty(len(depths), np.uint32), 0
     for i in range(len(depths)):
         at = bin_of[i]
         highest = ground_height[at] + slope * abs(distances[i] - ground_distance[at])
@@ -237,14 +242,17 @@ def _remember(
     A point that is out of view stays, or a passer-by would erase the overhang above them.
     """
     (size, resolution), up = grid, rays[2]
-    off_middle = np.abs(depths[raised] * up[raised] + np.float32(camera[2] / 2))
-    for i in raised:
-        least_off[cells[i]] = np.inf
-    for n, i in enumerate(raised):
-        least_off[cells[i]] = min(least_off[cells[i]], off_middle[n])
-    for n, i in enumerate(raised):
-        cell = cells[i]
-        if seen_in_frame[cell] == frame or off_middle[n] > least_off[cell]:
+    off_middle, cell_of = np.empty(len(raised), np.float32), np.empty(len(raised), np.uint32)
+    middle = np.float32(-camera[2] / 2)
+    for n in range(len(raised)):
+        i = raised[n]
+        off_middle[n], cell_of[n] = abs(depths[i] * up[i] - middle), cells[i]
+        least_off[cell_of[n]] = np.inf
+    for n in range(len(raised)):
+        least_off[cell_of[n]] = min(least_off[cell_of[n]], off_middle[n])
+    for n in range(len(raised)):
+        i, cell = raised[n], cell_of[n]
+        if off_middle[n] > least_off[cell] or seen_in_frame[cell] == frame:
             continue
         x, y = camera[0] + depths[i] * rays[0, i], camera[1] + depths[i] * rays[1, i]
         if x * x + y * y <= robot_radius**2:
