@@ -7,7 +7,8 @@ import sys
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 
-DEFAULT = ("frames", "leaves", "planner", "bags", "node", "guard", "startup", "calibrate")
+DEFAULT = ("frames", "compressed", "colour", "predictions", "planner", "learning")
+DEFAULT += ("node", "guard", "startup", "calibrate")
 ON_REQUEST = ("closed_loop",)
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""`ocular calibrate` on the nine rover bags of OCULAR_TEST_DATA, and on ten times as much."""
+"""`ocular calibrate` on one core, against reading the same bags and training a small network."""
 
-import os
 import subprocess
 import sys
 import time
@@ -9,56 +8,63 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from ocular_ros.bags.reader import Bag
+from benchmarks.common import (
+    CALIBRATION_MAPS,
+    ROBOT,
+    ROOT,
+    compare,
+    drive,
+    messages_of,
+    verdict,
+    with_camera,
+)
 from ocular_ros.bags.writer import write_bag
-from ocular_ros.messages import cdr
-from support.cli import ROVER_SETTINGS
+from ocular_ros.settings.file import save_settings
 
-_COPIES = 10
+_BAGS, _STEPS, _COPIES = 6, 1500, 10
 
 
 def run() -> None:
-    """Wall time, and the peak memory of the command and its workers together."""
-    if "OCULAR_TEST_DATA" not in os.environ:
-        print("  skipped: OCULAR_TEST_DATA is not set")
-        return
-    bags = sorted(Path(os.environ["OCULAR_TEST_DATA"]).glob("rover/yard_[abc]_?"))
+    """Fifteen minutes of driving at 96x72, and then the same ten times over."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "rover.yaml").write_text(ROVER_SETTINGS)
-        _calibrate("nine bags (target: under 60 s)", bags, folder)
-        for bag in bags:
-            write_bag(folder / bag.name, _repeated(bag))
-        _calibrate(
-            f"nine bags, each {_COPIES} times as long", [folder / bag.name for bag in bags], folder
-        )
+        save_settings(ROBOT.settings, settings := folder / "robot.yaml")
+        bags = [folder / f"run_{number}" for number in range(_BAGS)]
+        for number, bag in enumerate(bags):
+            steps = drive(with_camera(96, 72), _STEPS, CALIBRATION_MAPS[number % 2], number)
+            write_bag(bag, messages_of(steps))
+        seconds, memory = calibrate(bags, settings, folder)
+        baseline, _ = on_one_core("-m", "benchmarks.plain_training", *bags)
+        compare("15 minutes of bags", seconds, baseline, 1)
+        longer, larger = calibrate([repeated(bag, folder) for bag in bags], settings, folder)
+    for name, ratio, target in (("time", longer / seconds, 3), ("memory", larger / memory, 2)):
+        met = verdict(ratio <= target)
+        print(f"  {_COPIES} times the data: {ratio:.1f} times the {name}; target {target}: {met}")
+    print(f"  that is {longer:.0f} s and {larger / 1e6:.0f} MB, from {memory / 1e6:.0f} MB")
 
 
-def _repeated(path: Path) -> object:
-    with Bag(path) as bag:
-        for copy in range(_COPIES):
-            for topic, typename, log_time, raw in bag.messages(bag.topics):
-                yield topic, log_time + copy * 10**12, cdr.decode(raw, typename)
+def repeated(bag: Path, folder: Path) -> Path:
+    """A bag in `folder`, whose every part is the one file of `bag`."""
+    (longer := folder / f"{bag.name}_longer").mkdir()
+    (file,) = bag.glob("*.mcap")
+    for copy in range(_COPIES):
+        (longer / f"part_{copy}.mcap").symlink_to(file)
+    return longer
 
 
-def _calibrate(name: str, bags: list[Path], folder: Path) -> None:
-    options = ["--config", folder / "rover.yaml", "--out", folder / "model", "--force"]
+def calibrate(bags: list[Path], settings: Path, folder: Path) -> tuple[float, int]:
+    """As `on_one_core`; the model is put in `folder`."""
+    options = "--config", settings, "--out", folder / "model", "--force"
+    return on_one_core("-m", "ocular_ros", "calibrate", *bags, *options)
+
+
+def on_one_core(*arguments: object) -> tuple[float, int]:
+    """The seconds and the peak resident bytes of a Python process."""
     start, peak = time.perf_counter(), 0
-    with psutil.Popen(
-        [sys.executable, "-m", "ocular_ros", "calibrate", *bags, *options],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as process:
+    with psutil.Popen([sys.executable, *arguments], cwd=ROOT, stdout=subprocess.DEVNULL) as process:
+        process.cpu_affinity(process.cpu_affinity()[-1:])
         while process.poll() is None:
-            family = psutil.process_iter(["ppid", "memory_info"])
-            peak = max(
-                peak,
-                sum(
-                    each.info["memory_info"].rss
-                    for each in family
-                    if process.pid in (each.pid, each.info["ppid"])
-                ),
-            )
-            time.sleep(0.2)
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
     assert process.returncode == 0
-    print(f"  {name}: {time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB")
+    return time.perf_counter() - start, peak

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from benchmarks.common import ROBOT, ROOT
+from benchmarks.common import ROOT
+from ocular_ros.api import Robot
 from ocular_ros.installed import shipped_model
 from ocular_ros.model.evaluation import evaluate
 from ocular_ros.model.folder import load
@@ -15,10 +16,10 @@ from ocular_ros.research.sim.observed import ObservedRun
 def run() -> None:
     """Success, steps and coverage."""
     isolate_from_robots()
-    world, model = world_named("icySide"), load(shipped_model())
+    world, model, robot = world_named("icySide"), load(shipped_model()), Robot.on_ice()
     results: dict[str, list[tuple[bool, int, float]]] = {"in-process": [], "over DDS": []}
     for seed in range(10):
-        trial = run_trial(world, ROBOT, model, ROBOT.settings, seed)
+        trial = run_trial(world, robot, model, robot.settings, seed)
         judged = evaluate(model, trial.transitions)
         results["in-process"].append(
             (trial.outcome == "success", trial.steps, judged.covered.mean())

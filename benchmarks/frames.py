@@ -1,24 +1,25 @@
-"""Serialised frame to map, footprint and Gaussian, against NumPy, onnxruntime and tree.apply."""
+"""A serialised mask frame to its Gaussian, against NumPy, onnxruntime and tree.apply."""
 
-import itertools
+from collections.abc import Callable
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from benchmarks.common import ROBOT, compare, drive, fitted, side_by_side
+from benchmarks.common import compare, drive, fitted, medians, now, with_camera
 from benchmarks.plain import PlainPipeline
-from ocular_ros.calibrator import Calibrator
+from ocular_ros.api import Odometry, Robot
+from ocular_ros.calibrator import Calibrator, Prediction
 from ocular_ros.messages import cdr
-from ocular_ros.messages.compressed import decompress_depth
 from ocular_ros.messages.feed import Feed
-from ocular_ros.readings import SECOND
-from ocular_ros.research.sim.world import CLASSES
-from ocular_ros.settings import ClassSettings
+from ocular_ros.research.sim.world import ASPHALT, ICE
 from support import wire
 
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080))
-_FRAMES = 24
-ENCODINGS = {
+WARM_FRAMES = 20
+"""By then the robot stands on ground that it has seen."""
+_FRAMES = 100
+_ELEMENTS = {"32FC1": "f4", "32SC1": "i4", "16UC1": "u2", "mono8": "u1"}
+_ENCODINGS = {
     "32FC1, 32SC1": lambda h, depth, ids: (
         wire.image(h, depth, "32FC1"),
         wire.image(h, ids, "32SC1"),
@@ -27,77 +28,93 @@ ENCODINGS = {
         wire.image(h, wire.millimetres(depth), "16UC1"),
         wire.image(h, ids.astype("u1"), "mono8"),
     ),
-    "padded big-endian, rgb8": lambda h, depth, ids: (
-        wire.image(h, wire.millimetres(depth), "mono16", 8, True),
-        wire.image(h, np.dstack([ids.astype("u1")] * 3), "rgb8"),
-    ),
-    "compressedDepth, PNG": lambda h, depth, ids: (
-        wire.compressed_depth(h, depth, "png"),
-        wire.compressed(h, "mono8; png compressed ", wire.png(ids.astype("u1"))),
-    ),
 }
 
 
-def plain_pixels(message: object) -> np.ndarray:
-    """Flat metres or ids."""
-    if message.__msgtype__ == cdr.COMPRESSED_IMAGE:
-        if "Depth" in message.format:
-            return decompress_depth(message.format, message.data).ravel()
-        return cv2.imdecode(message.data, cv2.IMREAD_UNCHANGED).ravel()
-    if message.encoding == "rgb8":
-        return message.data[2::3]
-    kind = {"32FC1": "f4", "32SC1": "i4", "mono8": "u1"}.get(message.encoding, "u2")
-    rows = message.data.view((">" if message.is_bigendian else "<") + kind).reshape(
-        message.height, -1
-    )
-    pixels = rows[:, : message.width]
-    return (pixels * np.float32(0.001) if kind == "u2" else pixels).ravel()
+class Frame(NamedTuple):
+    """One step of a drive. The images are a type's name and bytes."""
+
+    odometry: Odometry
+    depth: tuple[str, bytes]
+    mask: tuple[str, bytes]
+    action: np.ndarray
+
+    def received(self) -> "Frame":
+        """With copies of the bytes, which like a node's are then in the processor's cache."""
+        depth, mask = ((name, bytes(memoryview(raw))) for name, raw in (self.depth, self.mask))
+        return self._replace(depth=depth, mask=mask)
 
 
-def run() -> None:
-    """Every size in every encoding."""
-    for size, encoding in itertools.product(SIZES, ENCODINGS):
-        ours, baseline = _time(size, encoding)
-        compare(f"{size[0]}x{size[1]} {encoding}", ours, baseline, 30 if size[0] >= 640 else None)
+class Recording:
+    """The frames of a drive, as `encode` turns a header, depth and ids into two messages."""
 
+    def __init__(self, robot: Robot, encode: Callable, count: int) -> None:
+        self.robot, self.frames = robot, []
+        for simulator, action in drive(robot, count):
+            header = cdr.build_header(simulator.stamp, "")
+            images = encode(header, *(each.pixels for each in simulator.images()))
+            serialised = ((each.__msgtype__, cdr.encode(each)) for each in images)
+            self.frames.append(Frame(simulator.odometry, *serialised, action))
+        id_of = {labels[0]: value for value, labels in simulator.labels.items()}
+        classes = robot.settings.classes
+        self._classes = classes.model_copy(update={"ids": tuple(map(id_of.get, classes.names))})
+        self.answers: list[Prediction] = []
+        self.plain_answers: list[tuple[np.ndarray, np.ndarray]] = []
 
-def _time(size: tuple[int, int], encoding: str) -> list[float]:
-    model, frames = fitted("ocular"), []
-    for simulator, action in drive(*size, _FRAMES):
-        images = ENCODINGS[encoding](
-            cdr.build_header(simulator.stamp, ""), *(each.pixels for each in simulator.images())
-        )
-        frames.append(
-            (simulator.odometry, [(each.__msgtype__, cdr.encode(each)) for each in images], action)
-        )
-    id_of = {labels[0]: value for value, labels in simulator.labels.items()}
-    classes = ClassSettings(names=CLASSES[:3], ids=[id_of[name] for name in CLASSES[:3]])
-    code_of_id = np.zeros(8, np.uint8)
-    code_of_id[list(classes.ids)] = (1, 2, 3)
-    answers, plain_answers = [], []
-    feed = Feed(
-        Calibrator(
-            model, ROBOT.settings.model_copy(update={"classes": classes}), answers.append
-        ).stream
-    )
-    feed.stream.mapper.set_intrinsics(simulator.robot.rig.intrinsics)
-    plain = PlainPipeline(model, simulator.robot.rig)
-
-    def ours() -> None:
-        for odometry, (depth, mask), action in frames:
+    def ours(self) -> tuple[float, float]:
+        """Seconds for each frame: from its bytes to its Gaussian, and for its odometry."""
+        settings = self.robot.settings.model_copy(update={"classes": self._classes})
+        self.answers, seconds = [], []
+        feed = Feed(Calibrator(fitted(), settings, self.answers.append).stream)
+        feed.stream.mapper.set_intrinsics(self.robot.rig.intrinsics)
+        for odometry, depth, mask, action in map(Frame.received, self.frames):
+            start = now()
             feed.stream.add_odometry(odometry)
+            middle = now()
             feed.push("depth", *depth)
             feed.push("semantic_segmentation", *mask)
             feed.stream.add_command(action)
+            seconds.append((now() - middle, middle - start))
+        assert feed.stream.mapper.frames == len(self.frames)
+        return np.mean(seconds[WARM_FRAMES:], axis=0)
 
-    def baseline() -> None:
-        for odometry, images, action in frames:
-            depth, ids = (plain_pixels(cdr.decode(raw, typename)) for typename, raw in images)
-            plain.project(depth, ids, code_of_id, odometry.planar_pose)
-            plain_answers.append(plain.predict(odometry.planar_pose, odometry.twist, action))
+    def baseline(self) -> tuple[float, float]:
+        """Likewise."""
+        plain, code_of_id = PlainPipeline(fitted(), self.robot.rig), np.zeros(256, np.uint8)
+        code_of_id[list(self._classes.ids)] = np.arange(len(self._classes.ids)) + 1
+        self.plain_answers, seconds = [], []
+        for odometry, *images, action in map(Frame.received, self.frames):
+            start = now()
+            plain.history.add_odometry(odometry)
+            middle, pose = now(), odometry.planar_pose
+            messages = (cdr.decode(raw, typename) for typename, raw in images)
+            depth, ids = (each.data.view(_ELEMENTS[each.encoding]) for each in messages)
+            plain.project(depth, ids, code_of_id, pose)
+            self.plain_answers.append(plain.predict(pose, odometry.twist, action))
+            seconds.append((now() - middle, middle - start))
+        return np.mean(seconds[WARM_FRAMES:], axis=0)
 
-    times = side_by_side(ours, baseline, rounds=3)
-    assert frames[-1][0].stamp > SECOND  # So that each round is a clock jump, and starts afresh.
-    np.testing.assert_allclose(answers[-1].gaussians.mean[0], plain_answers[-1][0], atol=1e-12)
-    np.testing.assert_allclose(answers[-1].gaussians.covariance[0], plain_answers[-1][1])
-    return [each / _FRAMES for each in times]
+    def check_same_answers(self) -> None:
+        """On two terrains at least, so that a wrong map fails. The maps differ along edges."""
+        differences, terrains = [], set()
+        for answer, (mean, covariance) in zip(self.answers, self.plain_answers, strict=True):
+            if (ours := answer.gaussians).leaf[0] >= 0:
+                error, spread = ours.mean[0] - mean, ours.covariance[0] / answer.step.widening[0]
+                volume = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(covariance)[1]
+                differences.append(max(error @ np.linalg.solve(spread, error), abs(volume)))
+                terrains.add(fitted().leaves[ours.leaf[0]].terrain)
+        assert len(differences) > len(self.frames) / 2
+        assert {ASPHALT, ICE} <= terrains
+        assert np.median(differences) < 0.01
+        assert np.quantile(differences, 0.9) < 0.2
+
+
+def run() -> None:
+    """Every size in each encoding."""
+    for width, height in SIZES:
+        for name, encode in _ENCODINGS.items():
+            recording = Recording(with_camera(width, height), encode, _FRAMES)
+            ours, plain = medians(recording.ours, recording.baseline, rounds=5)
+            recording.check_same_answers()
+            compare(f"{width}x{height} {name}", ours[0], plain[0], 2 if width >= 640 else None)
+    print(f"  then its outcome and the tracking of thresholds take {1e3 * ours[1]:.3f} ms")

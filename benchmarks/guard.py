@@ -12,12 +12,11 @@ from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from benchmarks.common import ROOT, compare
-from benchmarks.node import await_next
+from benchmarks.common import ROOT, compare, verdict
+from benchmarks.ros import await_next, isolated_context
 from ocular_ros.installed import shipped_model
 from ocular_ros.messages.motion import odometry_from
-from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running_nodes
-from ocular_ros.nodes.spinning import ros_context
+from ocular_ros.nodes.scenario import node_command, running_nodes
 
 _WARM_COMMANDS = 20
 _SPEED = 1.5
@@ -28,19 +27,18 @@ _TARGET_SECONDS = 0.005
 
 def run(commands: int = 1000) -> None:
     """Commands at about 20 Hz, at random moments, drive the simulated robot to and fro."""
-    isolate_from_robots()
     arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
     arguments += ["-p", f"model:={shipped_model()}"]
     relay = [sys.executable, "-m", "benchmarks.plain_nodes", "relay"]
-    with ros_context():
+    with isolated_context():
         (ours, speed), (plain, _) = (
             _drive(each, arguments, commands) for each in (node_command("guard", arguments), relay)
         )
     for share in (50, 99):
         delays = (np.percentile(each, share) for each in (ours, plain))
         compare(f"command in to command out, p{share} of {commands}", *delays)
-    verdict = "met" if np.percentile(ours, 99) <= _TARGET_SECONDS else "MISSED"
-    print(f"  at a mean {speed:.1f} m/s; target p99 of {1e3 * _TARGET_SECONDS:g} ms: {verdict}")
+    met = verdict(np.percentile(ours, 99) <= _TARGET_SECONDS)
+    print(f"  at a mean {speed:.1f} m/s; target p99 of {1e3 * _TARGET_SECONDS:g} ms: {met}")
 
 
 def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[float], float]:

@@ -1,4 +1,4 @@
-"""The node process at 1280x720: CPU against a plain rclpy node, and delay against an echo."""
+"""The calibrator's process: CPU against a plain rclpy node, and delay against an echo."""
 
 import pickle
 import signal
@@ -15,87 +15,92 @@ from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from benchmarks.bags import robot_messages
-from benchmarks.common import ROOT, compare, fitted
+from benchmarks.common import ROBOT, ROOT, compare, drive, fitted, messages_of, with_camera
+from benchmarks.ros import await_next, isolated_context
+from ocular_ros.api import save
 from ocular_ros.messages import cdr
-from ocular_ros.model.folder import save
 from ocular_ros.nodes.endpoints import message_class
-from ocular_ros.nodes.scenario import isolate_from_robots, node_command
-from ocular_ros.nodes.spinning import ros_context
+from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
+from ocular_ros.settings.file import save_settings
 
-_FRAMES = 150
-_WARM_FRAMES = 20
+_FRAMES, _WARM_SECONDS = 170, 2
+_BASELINE = [sys.executable, "-m", "benchmarks.plain_nodes"]
+
+Script = list[tuple[int, str, str, bytes]]
+"""Each message's time (ns), topic, type and bytes."""
 
 
 class Measured(NamedTuple):
     """One node over one playback."""
 
-    cpu_per_frame: float
+    cpu: float
+    """Seconds, of all its threads, for each second of the script."""
+    resident: int
     delays: np.ndarray
-    last_answer: object
+    speeds: np.ndarray
+    """That it predicted."""
     inputs: dict[str, str]
 
 
 def run() -> None:
-    """Frames at 10 Hz and odometry at 50 Hz; then all of it three times as fast."""
-    isolate_from_robots()
-    script, busy = _script(1), _script(3)
-    with TemporaryDirectory() as folder, ros_context():
-        save(fitted("ocular-affine"), model := Path(folder, "model"))
-        (pickled := Path(folder, "model.pkl")).write_bytes(pickle.dumps(fitted("ocular-affine")))
-        arguments = [
-            "--params-file",
-            str(ROOT / "config/simulator.yaml"),
-            "-p",
-            f"model:={model}",
-            "--log-level",
-            "error",
-        ]
-        calibrator, baseline = (
-            node_command("calibrator", arguments),
-            [sys.executable, "-m", "benchmarks.plain_nodes"],
-        )
-        plain, ours = (
-            _play([*baseline, "plain", str(pickled)], script, 1),
-            _play(calibrator, script, 1),
-        )
-        bare, fast = _play([*baseline, "bare"], script, 1), _play(calibrator, script, 3)
-        delays = [
-            _play(each, busy, 1).delays
-            for each in (calibrator, [*baseline, "echo"], [*baseline, "bare"])
-        ]
-    assert np.isclose(*(each.last_answer.twist.twist.linear.x for each in (ours, plain)))
-    compare("CPU for each frame", ours.cpu_per_frame, plain.cpu_per_frame, 5)
-    compare("the same, against only receiving", ours.cpu_per_frame, bare.cpu_per_frame)
-    for share in (50, 99):
-        late, echo, receiving = (np.percentile(each, share) for each in delays)
-        compare(f"command to Gaussian, p{share} of {len(delays[0])}", late, echo, 1 / 1.5)
-        compare("the same, against an echo that gets frames", late, receiving)
-    drops = {name: count for name, count in fast.inputs.items() if name.startswith("dropped")}
-    print(
-        f"  at 30 Hz: {fast.inputs['frames mapped']} of {_FRAMES} frames mapped; drops: "
-        f"{drops or 'none'}"
-    )
+    """Frames come at 10 Hz and odometry at 50 Hz."""
+    with TemporaryDirectory() as folder, isolated_context():
+        calibrator, plain = commands_in(Path(folder))
+        large = script_of(1280, 720)
+        compare_cpu(calibrator, plain, large)
+        compare_delays(calibrator, "160x120", script_of(160, 120), "echo")
+        compare_delays(calibrator, "1280x720", large, "echo", "bare")
 
 
-def _script(commands: int) -> list[tuple[int, str, str, bytes]]:
-    """That many commands a frame, at random moments, so that some meet a frame on its way in."""
-    rng, script = np.random.default_rng(0), []
-    for topic, stamp, message in robot_messages(1280, 720, _FRAMES):
-        offsets = (
-            (np.arange(commands) + rng.uniform(0, 0.9, commands)) / (10 * commands)
-            if topic == "cmd_accel"
-            else [0]
-        )
-        script += [
-            (stamp + int(each * SECOND), topic, message.__msgtype__, cdr.encode(message))
-            for each in offsets
-        ]
-    return sorted(script, key=lambda entry: entry[0])
+def commands_in(folder: Path) -> tuple[list[str], list[str]]:
+    """The command lines of our node and the plain one, whose files are put in `folder`."""
+    save(fitted(), folder / "model")
+    save_settings(ROBOT.settings, folder / "robot.yaml")
+    (folder / "model.pkl").write_bytes(pickle.dumps(fitted()))
+    arguments = ["--params-file", str(folder / "robot.yaml"), "--log-level", "error"]
+    calibrator = node_command("calibrator", [*arguments, "-p", f"model:={folder / 'model'}"])
+    return calibrator, [*_BASELINE, "plain", str(folder / "model.pkl")]
 
 
-def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: float) -> Measured:
+def compare_cpu(calibrator: list[str], plain: list[str], script: Script) -> None:
+    """With a command for each frame; and then ours alone, three times as fast."""
+    ours, theirs, bare = (play(each, script) for each in (calibrator, plain, [*_BASELINE, "bare"]))
+    # Only roughly: rclpy may hand the plain node a command before the odometry that preceded it.
+    assert np.corrcoef(ours.speeds, theirs.speeds)[0, 1] > 0.98
+    compare("CPU for each 1280x720 frame", ours.cpu / 10, theirs.cpu / 10, 1)
+    compare("the same, against a node that only receives", ours.cpu / 10, bare.cpu / 10)
+    print(f"  resident: {ours.resident / 1e6:.0f} MB")
+    inputs = play(calibrator, script, rate=3).inputs
+    drops = {name: count for name, count in inputs.items() if name.startswith("dropped")}
+    print(f"  at 30 Hz: {inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops}")
+
+
+def compare_delays(calibrator: list[str], name: str, script: Script, *baselines: str) -> None:
+    """With seven commands for each frame, at random moments, so that some have to wait for it."""
+    rng, others = np.random.default_rng(0), [each for each in script if each[1] != "cmd_vel"]
+    commands = [
+        (stamp + int((number + rng.uniform(0, 0.8)) * SECOND / 70), topic, *rest)
+        for stamp, topic, *rest in script
+        for number in range(7 * (topic == "cmd_vel"))
+    ]
+    busy = sorted(others + commands, key=lambda entry: entry[0])
+    ours = play(calibrator, busy).delays
+    for baseline in baselines:
+        theirs = play([*_BASELINE, baseline], busy).delays
+        for share, target in ((50, None), (99, 1 / 1.5)):
+            delays = (np.percentile(each, share) for each in (ours, theirs))
+            compare(f"command to Gaussian, {name}, p{share}, against {baseline}", *delays, target)
+
+
+def script_of(width: int, height: int) -> Script:
+    """A drive with a camera of that size."""
+    messages = messages_of(drive(with_camera(width, height), _FRAMES))
+    return [(stamp, topic, each.__msgtype__, cdr.encode(each)) for topic, stamp, each in messages]
+
+
+def play(command: list[str], script: Script, rate: float = 1) -> Measured:
+    """Start a node, and publish the script to it."""
     node, process = Node("player"), psutil.Popen(command, cwd=ROOT)
     publishers = {
         topic: node.create_publisher(message_class(typename), topic, 10)
@@ -105,42 +110,30 @@ def _play(command: list[str], script: list[tuple[int, str, str, bytes]], rate: f
     executor.add_node(node)
     node.create_subscription(Odometry, "/ocular/next_state", answers.append, 10, raw=True)
     try:
-        while not publishers["cmd_accel"].get_subscription_count():
+        while not publishers["cmd_vel"].get_subscription_count():
+            assert process.poll() is None
             time.sleep(0.1)
-        time.sleep(1.5)
-        began, cpu_before, delays = time.perf_counter(), None, []
+        time.sleep(1)
+        began, cpu_before, delays, speeds = time.perf_counter(), None, [], []
         for stamp, topic, _, raw in script:
             time.sleep(max(began + stamp / SECOND / rate - time.perf_counter(), 0))
-            if cpu_before is None and stamp >= _WARM_FRAMES * SECOND // 10:
-                cpu_before = _cpu_seconds(process)
-            if topic != "cmd_accel":
-                publishers[topic].publish(raw)
-                continue
-            while await_next(executor, answers, 0):
+            if cpu_before is None and stamp >= _WARM_SECONDS * SECOND:
+                cpu_before = sum(process.cpu_times()[:2])
+            while topic == "cmd_vel" and await_next(executor, answers, 0):
                 pass
             sent = time.perf_counter()
             publishers[topic].publish(raw)
-            if await_next(executor, answers, 0.3) and cpu_before is not None:
+            if topic == "cmd_vel" and await_next(executor, answers, 0.3) and cpu_before:
                 delays.append(time.perf_counter() - sent)
-        cpu = (_cpu_seconds(process) - cpu_before) / (_FRAMES - _WARM_FRAMES)
-        node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 1)
-        await_next(executor, reports, 2.5)
+                speeds.append(cdr.decode(answers[-1], cdr.ODOMETRY).twist.twist.linear.x)
+        cpu = (sum(process.cpu_times()[:2]) - cpu_before) / (stamp / SECOND - _WARM_SECONDS)
+        resident = process.memory_info().rss
+        if node.count_publishers("/diagnostics"):
+            node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 1)
+            await_next(executor, reports, 2.5)
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(20)
         node.destroy_node()
     inputs = {pair.key: pair.value for report in reports for pair in report.status[0].values}
-    return Measured(cpu, np.array(delays), cdr.decode(answers[-1], cdr.ODOMETRY), inputs)
-
-
-def await_next(executor: SingleThreadedExecutor, messages: list, seconds: float) -> bool:
-    """Spin until `messages` has grown, for at most `seconds`; whether it has."""
-    known, deadline = len(messages), time.perf_counter() + seconds
-    while True:
-        executor.spin_once(timeout_sec=max(deadline - time.perf_counter(), 0))
-        if len(messages) > known or time.perf_counter() >= deadline:
-            return len(messages) > known
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
+    return Measured(cpu, resident, np.array(delays), np.array(speeds), inputs)

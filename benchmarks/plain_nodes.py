@@ -1,6 +1,7 @@
 """Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo|relay|bare|plain MODEL.pkl`."""
 
 import contextlib
+import gc
 import json
 import pickle
 import sys
@@ -8,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from geometry_msgs.msg import Accel
+from geometry_msgs.msg import Accel, Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
 
-from benchmarks.common import ROBOT
+from benchmarks.common import with_camera
 from benchmarks.plain import PlainPipeline
+from ocular_ros.api import odometry_from
 from ocular_ros.research.sim.world import CLASSES
 
 
@@ -26,9 +28,9 @@ class Echo(Node):
     def __init__(self) -> None:
         super().__init__("baseline")
         self.answers = self.create_publisher(Odometry, "/ocular/next_state", 10)
-        self.create_subscription(Accel, "cmd_accel", self.on_command, 10)
+        self.create_subscription(Twist, "cmd_vel", self.on_command, 10)
 
-    def on_command(self, _: Accel) -> None:
+    def on_command(self, _: Twist) -> None:
         """Reply."""
         self.answers.publish(Odometry())
 
@@ -47,20 +49,22 @@ class Bare(Echo):
 
     def __init__(self) -> None:
         super().__init__()
-        self._latest: dict[str, object] = {}
+        self.latest: dict[str, object] = {}
         for topic, kind in (
             ("odom", Odometry),
-            ("depth", Image),
-            ("semantic_labels", String),
             ("camera_info", CameraInfo),
+            ("semantic_labels", String),
+            ("depth", Image),
+            ("semantic_segmentation", Image),
         ):
-            self.create_subscription(
-                kind, topic, lambda message, topic=topic: self._latest.update({topic: message}), 10
-            )
-        self.create_subscription(Image, "semantic_segmentation", self.on_mask, 10)
+            self.create_subscription(kind, topic, self._callback_of(topic), 10)
 
-    def on_mask(self, mask: Image) -> None:
-        """Drop it."""
+    def on_input(self, topic: str, message: object) -> None:
+        """Keep it."""
+        self.latest[topic] = message
+
+    def _callback_of(self, topic: str) -> object:
+        return lambda message: self.on_input(topic, message)
 
 
 class Plain(Bare):
@@ -69,43 +73,41 @@ class Plain(Bare):
     def __init__(self, model_file: str) -> None:
         super().__init__()
         model = pickle.loads(Path(model_file).read_bytes())
-        self._pipeline = PlainPipeline(model, ROBOT.rig._replace(width=1280, height=720))
+        self._pipeline = PlainPipeline(model, with_camera(1280, 720).rig)
+        self._odometry = None
 
-    def on_mask(self, mask: Image) -> None:
-        """Project it with the latest depth."""
-        if len(self._latest) == 4:
+    def on_input(self, topic: str, message: object) -> None:
+        """Project each frame once all its parts are there."""
+        latest = self.latest
+        latest[topic] = message
+        if topic == "odom":
+            self._odometry = odometry_from(message)
+            self._pipeline.history.add_odometry(self._odometry)
+        parts = [latest.get(name) for name in ("odom", "depth", "semantic_segmentation")]
+        if all(parts) and parts[0].header.stamp == parts[1].header.stamp == parts[2].header.stamp:
             code_of_id = np.zeros(8, np.uint8)
-            for value, entry in json.loads(self._latest["semantic_labels"].data).items():
+            for value, entry in json.loads(latest["semantic_labels"].data).items():
                 if entry.get("class") in CLASSES:
                     code_of_id[int(value)] = CLASSES.index(entry["class"]) + 1
-            depth, pose = (
-                np.frombuffer(self._latest["depth"].data, "f4"),
-                self._state()[0],
-            )
-            self._pipeline.project(depth, np.frombuffer(mask.data, "i4"), code_of_id, pose)
+            depth, ids = np.frombuffer(parts[1].data, "f4"), np.frombuffer(parts[2].data, "i4")
+            self._pipeline.project(depth, ids, code_of_id, self._odometry.planar_pose)
+            del latest["depth"]
 
-    def _state(self) -> tuple[tuple, tuple]:
-        pose, twist = self._latest["odom"].pose.pose, self._latest["odom"].twist.twist
-        yaw = 2 * np.arctan2(pose.orientation.z, pose.orientation.w)
-        return (pose.position.x, pose.position.y, yaw), (
-            twist.linear.x,
-            twist.linear.y,
-            twist.angular.z,
-        )
-
-    def on_command(self, command: Accel) -> None:
+    def on_command(self, command: Twist) -> None:
         """Publish the predicted velocity."""
-        if "odom" in self._latest:
-            answer = Odometry()
-            mean, covariance = self._pipeline.predict(
-                *self._state(), np.array([command.linear.x, command.linear.y])
-            )
-            answer.twist.twist.linear.x, answer.twist.covariance[0] = mean[2], covariance[2, 2]
-            self.answers.publish(answer)
+        answer = Odometry()
+        if start := self._odometry:
+            action, twist = np.array([command.linear.x, command.angular.z]), answer.twist
+            mean, covariance = self._pipeline.predict(start.planar_pose, start.twist, action)
+            twist.twist.linear.x, twist.twist.angular.z = mean[3:].tolist()
+            twist.covariance[[0, 5, 30, 35]] = covariance[3:, 3:].ravel()
+        self.answers.publish(answer)
 
 
 if __name__ == "__main__":
     rclpy.init()
     with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
         nodes = {"echo": Echo, "relay": Relay, "bare": Bare, "plain": Plain}
-        rclpy.spin(nodes[sys.argv[1]](*sys.argv[2:]))
+        node = nodes[sys.argv[1]](*sys.argv[2:])
+        gc.freeze()  # As ours do.
+        rclpy.spin(node)

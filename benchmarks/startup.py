@@ -15,8 +15,8 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 
 from benchmarks.common import ROOT, side_by_side
-from ocular_ros.nodes.scenario import isolate_from_robots, node_command, running_nodes
-from ocular_ros.nodes.spinning import ros_context
+from benchmarks.ros import isolated_context
+from ocular_ros.nodes.scenario import node_command, running_nodes
 
 _ARGUMENTS = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
 _ARGUMENTS += ["-p", f"model:={ROOT / 'models/icy_roads'}"]
@@ -24,8 +24,7 @@ _ARGUMENTS += ["-p", f"model:={ROOT / 'models/icy_roads'}"]
 
 def run() -> None:
     """Each start is of a fresh copy of the package, so that the first is cold."""
-    isolate_from_robots()
-    with ros_context():
+    with isolated_context():
         with running_nodes(_ARGUMENTS, ["simulator"]):
             for install in ("writable", "read-only"):
                 with TemporaryDirectory() as folder:

@@ -1,135 +1,107 @@
 """Our planner's dynamics and costs for the last leg of a route, written for `pytorch_mppi`.
 
-It is spared the blindness and straightness costs and the encoding of the ground. Touching is dear
-rather than infinite, which it cannot take.
+It is handed the encoded ground and the distance fields, and is spared the blindness and heading
+costs. Touching is dear rather than infinite, which it cannot take.
 """
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
+from benchmarks.torch_predictor import TorchPredictor, tensor
+from ocular_ros.api import CalibratedRollouts, Status
 from ocular_ros.model.tube import extended
-from ocular_ros.motion.axes import motion_axes
-from ocular_ros.planning.costs import Scene
+from ocular_ros.motion.history import COMMANDS, LATEST_SHARE
+from ocular_ros.planning.costs import OFF_THE_LINE, Scene
 from ocular_ros.planning.fields import Field
-from ocular_ros.planning.rollouts import CalibratedRollouts
 from ocular_ros.settings.planner import PlannerSettings
-from ocular_ros.status import Status
 
-_OPEN_LOOP_STEPS, _CREEP_STEPS = 5, 10
+SPARED = ("blindness", "heading")
+TOUCHING = 1e6
+_OPEN_LOOP_STEPS, _CREEP_STEPS, _LOOK_AHEAD = 5, 10, 0.3
 
 
 class TorchProblem:
-    """The state is ours, then: the drift, whether novel or touched, the last action and change."""
+    """For a unicycle. A state is x, y, yaw, the twist, the drift, whether novel, the history."""
 
     def __init__(
-        self,
-        rollouts: CalibratedRollouts,
-        scene: Scene,
-        settings: PlannerSettings,
+        self, rollouts: CalibratedRollouts, scene: Scene, settings: PlannerSettings
     ) -> None:
         ground, model = rollouts.ground, rollouts.answering
-        regions, steps = model.regions, settings.horizon
-        self._scene, self._settings, self._ground = scene, settings, ground
-        grid = ground.grid
-        centres = (np.indices(grid.codes.shape)[::-1].reshape(2, -1) + 0.5) * grid.resolution
+        self._scene, self._settings, self._grid = scene, settings, ground.grid
+        self._predictor, regions, grid = TorchPredictor(model), model.regions, ground.grid
         cells = rollouts.start.repeat(grid.codes.size, axis=1)
+        centres = (np.indices(grid.codes.shape)[::-1].reshape(2, -1) + 0.5) * grid.resolution
         cells[:2] = centres + np.array(grid.origin)[:, None]
-        status = torch.tensor(ground.under(cells)[2])
-        self._calibrated, self._unknown = status == 0, status == Status.UNKNOWN_GROUND
-        start = rollouts.rollout(np.zeros((1, 2, 1))).leaf[0, 0]
-        tube = extended(model.tube_thresholds2, steps)[regions.terrain[start]]
-        self._gain, self._axes, self._tube, self._latents = map(
-            _tensor, (regions.gain, motion_axes(model.dynamics)[1], tube, ground.latents)
-        )
-        self._typical, self._bounds = _tensor(regions.typical_scale), _tensor(regions.bounds)
-        self._offsets, self._enclosed = map(_tensor, regions[6:8])
-        boxes = _tensor(model.boxes)
-        # With a handful of leaves, testing every box at once beats walking the tree.
-        self._used = torch.isfinite(boxes).any(1).any(0).nonzero()[:, 0]
-        self._low, self._high = boxes[:, 0, self._used], boxes[:, 1, self._used]
-        self.start = torch.tensor([*rollouts.start[:, 0], 0, 0, 0, 0, 0, 0], dtype=torch.float32)
+        latents, rows, status = ground.under(cells)
+        _, (row,), (at_start,) = ground.at_start(1)
+        self._latents = tensor(latents[np.append(rows, row)])
+        self._status = torch.tensor(np.append(status, at_start))
+        first = rollouts.rollout(np.zeros((1, 2, 1))).leaf[0, 0]
+        self._tube = tensor(extended(model.tube_thresholds2, 30)[regions.terrain[first]])
+        self._typical, self._least = tensor(regions.typical_scale), regions.scale[-1]
+        self._weights = tensor(model.predictor.tables.velocity_weights)
+        x, y, cos, sin, *rest = rollouts.start[:, 0]
+        self.start = tensor([x, y, np.arctan2(sin, cos), *rest[:3], 0, 0, *rest[3:]])
 
-    def dynamics(self, state: torch.Tensor, action: torch.Tensor, step: int) -> torch.Tensor:
+    def dynamics(self, state: Tensor, action: Tensor, step: int) -> Tensor:
         """Advance K states."""
-        x, y, cos, sin, vx, vy, wz, scale_sum = state[:, :8].T
-        ground, size = self._ground.grid, len(self._ground.status)
+        state, grid, size = state.T.contiguous(), self._grid, len(self._grid.codes)
+        (x, y, yaw), twist, history = state[:3], state[3:6], state[8:]
         column, row = (
-            ((value - origin) / ground.resolution).long().clamp(0, size - 1)
-            for value, origin in zip((x, y), ground.origin, strict=True)
+            ((value - origin) / grid.resolution).long().clamp(0, size - 1)
+            for value, origin in zip((x, y), grid.origin, strict=True)
         )
-        cell = row * size + column
-        ax, ay = action.T
-        regressors = torch.stack(
-            [vx, vy, wz, cos * ax + sin * ay, cos * ay - sin * ax, torch.ones_like(x)], 1
+        cell = row * size + column if step else torch.full_like(row, size * size)
+        motion, status = torch.cat([twist, action.T]), self._status[cell]
+        leaf, mean, unpublished, whitener = self._predictor.step(
+            motion, history, self._latents.index_select(0, cell).T, status == 0
         )
-        motion = regressors @ self._axes.T
-        features = torch.cat([motion, motion.abs(), self._latents[cell]], 1)[:, None, self._used]
-        leaf = ((features > self._low) & (features <= self._high)).all(2).byte().argmax(1)
-        low, high = self._bounds[leaf].unbind(1)
-        inside = ((regressors[:, :-1] >= low) & (regressors[:, :-1] <= high)).all(1)
-        calibrated = self._calibrated[cell] & inside
-        leaf = torch.where(calibrated, leaf, len(self._gain) - 1)
-        ahead, left, vx, vy = (self._gain[leaf] * regressors[:, None]).sum(2).T
-        enclosing = ((self._offsets @ regressors.T).norm(dim=1) + self._enclosed[:, None]).amax(0)
-        drift = (
-            self._typical[leaf] * torch.where(calibrated, 1, enclosing / self._enclosed.max()) ** 2
-        )
-        x, y, speed = (
-            x + cos * ahead - sin * left,
-            y + sin * ahead + cos * left,
-            torch.hypot(vx, vy),
-        )
-        turns = speed > 0.3
-        turn_cos, turn_sin = torch.where(turns, vx / speed, 1), torch.where(turns, vy / speed, 0)
-        heading = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
-        twist = torch.where(turns, speed, vx), torch.where(turns, 0, vy), 0 * wz
-        change = ((action - state[:, 10:12]) ** 2).sum(1)
-        touched = torch.maximum(
-            state[:, 9],
-            (_value_at(self._scene.clearance, x, y) < self._settings.robot_radius).float(),
-        )
-        return torch.stack(
-            [
-                x,
-                y,
-                *heading,
-                *twist,
-                scale_sum + drift * (step < _OPEN_LOOP_STEPS),
-                ~calibrated & ~self._unknown[cell],
-                touched,
-                ax,
-                ay,
-                change,
-            ],
-            1,
+        learned, drift = leaf >= 0, state[6]
+        if step < _OPEN_LOOP_STEPS:  # Only these steps' regions are scored.
+            variance = self._weights @ self._predictor.root(whitener).square().sum(1)
+            fallback = self._predictor.fallback_scale(motion) / self._least
+            drift = self._typical[leaf] * torch.where(learned, variance, fallback)
+        (ahead, left, turn, vx, wz), cos, sin = mean, yaw.cos(), yaw.sin()
+        after = torch.stack([vx, twist[1] + unpublished[1] * learned, wz])
+        change, novel = after - twist, ~learned & (status != Status.UNKNOWN_GROUND)
+        pose = x + cos * ahead - sin * left, y + sin * ahead + cos * left, yaw + turn
+        latest = torch.where(learned, unpublished[3:], LATEST_SHARE * change)
+        past = history[:2], latest, change, action.T, history[COMMANDS:-2]  # The ground is level.
+        return torch.cat([torch.stack(pose), after, drift[None], novel[None], *past]).T
+
+    def cost(self, states: Tensor, actions: Tensor) -> Tensor:
+        """Of whole rollouts (1 x K x H x ...), which is faster than a cost for each step."""
+        scene, settings, soon = self._scene, self._settings, _OPEN_LOOP_STEPS
+        x, y, yaw, vx, vy, _, drift, novel = states[0, :, :, :8].permute(2, 0, 1).contiguous()
+        cos, sin, east, north = yaw.cos(), yaw.sin(), scene.goal[0] - x, scene.goal[1] - y
+        straight = torch.hypot(east, north)
+        ahead = (straight / 2).clamp(max=_LOOK_AHEAD)
+        way = _value_at(scene.to_goal, x + ahead * cos, y + ahead * sin)
+        cost = torch.where(
+            straight >= _LOOK_AHEAD + scene.to_goal.resolution, way, straight - ahead
         )
 
-    def cost(self, state: torch.Tensor, _: torch.Tensor, step: int) -> torch.Tensor:
-        """The running cost of K states."""
-        x, y, _, _, vx, vy, _, scale_sum, novel, touched, _, _, change = state.T
-        settings, last = self._settings, min(step, _OPEN_LOOP_STEPS - 1)
-        radius = (self._tube[last] * scale_sum / (last + 1)).sqrt()
-        room = _value_at(self._scene.clearance, x, y) - settings.robot_radius - settings.margin
-        creeps = novel * (step < _CREEP_STEPS) > 0
-        limit = torch.where(creeps, settings.creep_speed, settings.max_speed)
-        progress = _value_at(self._scene.to_goal, x, y)
-        return (
-            progress
-            + settings.collision_weight * ((-room).relu() + 2 * touched)
-            + settings.uncertainty_weight * (radius - room.relu()).relu()
-            + settings.stopping_weight * (torch.hypot(vx, vy) - limit).relu()
-            + settings.smoothness_weight * change
-        )
+        room = _value_at(scene.clearance, x, y) - settings.robot_radius - settings.margin
+        radius = (self._tube[:soon] * drift[:, :soon].cumsum(1) / torch.arange(1, soon + 1)).sqrt()
+        radius = radius[:, torch.arange(x.shape[1]).clamp(max=soon - 1)]
+        cost += settings.collision_weight * (-room).relu() + TOUCHING * (room < -settings.margin)
+        cost += settings.uncertainty_weight * (radius - room.relu()).relu()
+        novel[:, _CREEP_STEPS:] = 0
+        limit = settings.max_speed + novel * (settings.creep_speed - settings.max_speed)
+        cost += settings.stopping_weight * (torch.hypot(vx, vy) - limit).relu()
+        line = complex(*scene.goal) - complex(*scene.line_from)
+        if abs(line) > 0:
+            off = (east - 0.7 * cos) * line.imag - (north - 0.7 * sin) * line.real
+            cost += 4 * (off.abs() / abs(line)).clamp(max=OFF_THE_LINE)
+        changes = actions[0].diff(dim=1).square().sum((1, 2)) + actions[0, :, 0].square().sum(1)
+        return cost.sum(1) + settings.smoothness_weight * changes
 
 
-def _tensor(values: np.ndarray) -> torch.Tensor:
-    return torch.tensor(values, dtype=torch.float32)
-
-
-def _value_at(field: Field, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def _value_at(field: Field, x: Tensor, y: Tensor) -> Tensor:
     width = len(field.values) * field.resolution
-    where = torch.stack([x - field.x0, y - field.y0], 1) * (2 / width) - 1
+    where = torch.stack([x - field.x0, y - field.y0], -1) * (2 / width) - 1
     values = torch.from_numpy(field.values)[None, None]
-    return torch.nn.functional.grid_sample(
-        values, where[None, None], padding_mode="border", align_corners=False
-    )[0, 0, 0]
+    found = functional.grid_sample(values, where[None], padding_mode="border", align_corners=False)
+    return found[0, 0]
