@@ -10,6 +10,7 @@ import pytest
 from rosbags.interfaces import QosDurability
 from rosbags.rosbag2 import Reader
 
+from ocular_ros import api
 from ocular_ros.bags.extract import extract
 from ocular_ros.bags.merging import merge_classes
 from ocular_ros.bags.reader import Bag
@@ -17,6 +18,7 @@ from ocular_ros.bags.survey import survey
 from ocular_ros.bags.writer import write_bag
 from ocular_ros.errors import OcularError
 from ocular_ros.messages.motion import build_command
+from ocular_ros.model.preset import preset_model
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.settings.file import load_settings, parse_settings
 from ocular_ros.stream import Stream
@@ -141,6 +143,9 @@ def test_odometry_that_follows_the_wheels_everywhere_is_in_the_verdict():
     out = ocular("inspect", "bag").out
     assert "No fault found" not in out
     assert "follows the commands on every terrain (class_1, class_2)" in out
+    data = api.read_bags("bag", settings := load_settings("settings.yaml"))
+    result = api.evaluate(preset_model(settings), data)
+    assert "follows the commands" in api.write_report(result, "report.html")["verdict"]
 
 
 def test_a_mask_is_told_from_the_images_beside_it_and_a_depth_by_its_frame():
@@ -174,6 +179,20 @@ def test_the_time_out_of_commands_is_found(gives_up, timeout):
     assert found.settings.command_timeout == pytest.approx(timeout, abs=0.15)
 
 
+def test_a_settings_file_that_is_kept_is_not_called_sound_unchecked():
+    blind = dict.fromkeys(["camera_info", "depth", "semantic_segmentation"])
+    write_bag(Path("bag"), messages(moments(), **blind), compress=False)
+    Path("settings.yaml").write_text("/**: {ros__parameters: {terrain.source: none}}")
+    *_, following = ocular("inspect", "bag").out.partition("Next: ocular ")
+    assert following == "inspect bag --out settings.yaml --config settings.yaml\n"
+    assert (
+        "settings.yaml lacks, so add this: dynamics.model: unicycle."
+        in ocular(*following.split()).out
+    )
+    ocular("inspect", "bag", "--force")
+    assert "No fault found. Next: ocular calibrate" in ocular(*following.split()).out
+
+
 def test_a_tilted_world_is_measured_and_a_tilted_frame_without_tf_is_named():
     blind = dict.fromkeys(["camera_info", "depth", "semantic_segmentation"])
     found = surveyed(**blind, odom=odometry(((0, 0, 0), (0, 0.3, 0)), (0, 0.3, 0), "lidar"))
@@ -204,7 +223,7 @@ def test_colour_is_the_source_where_there_is_no_mask():
 
     told = {"semantic_segmentation": None, "color/image_raw": colour}
     write_bag(Path("bag"), messages(moments()[:40], **told), compress=False)
-    assert "No fault found" in ocular("inspect", "bag").out
+    assert "No fault found. Next: ocular calibrate" in ocular("inspect", "bag").out
     settings = load_settings(Path("settings.yaml"))
     assert (settings.terrain.source, settings.topics.rgb) == ("rgb", "/color/image_raw")
     assert Path("settings.png").exists()

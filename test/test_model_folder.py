@@ -195,3 +195,6 @@ def test_classes_can_be_renamed_in_the_manifest_but_not_alike(folder):
     manifest.write_text(manifest.read_text().replace(" ice,", " road,"))
     with pytest.raises(OcularError, match=r"has road twice in classes\.names"):
         load(folder)
+    manifest.write_text(manifest.read_text().replace("obstacles:", "obstacle:"))
+    with pytest.raises(OcularError, match=r"manifest\.yaml .*did you mean classes\.obstacles\?"):
+        load(folder)

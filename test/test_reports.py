@@ -18,6 +18,7 @@ from ocular_ros.model.fit import Calibration
 from ocular_ros.model.known_ground import KnownGround
 from ocular_ros.model.novelty import ANY_MOTION
 from ocular_ros.model.provenance import Provenance
+from ocular_ros.model.transitions import OUTDATED
 from ocular_ros.report.assessment import Assessment
 from ocular_ros.report.gaps import gaps_in
 from ocular_ros.report.pictures import frame_picture
@@ -88,6 +89,12 @@ def test_the_fallback_does_not_make_up_for_the_misses_of_a_leaf():
     assert found.coverage.groups["bag b"].coverage.high > 0.9
     assert found.coverage.groups["all"].fallback < 0.1
     assert re.search(r"FAILED.* bag b \([67]\d% where it was not the fallback\)", found.verdict)
+
+
+def test_kept_rows_from_before_a_change_are_answered_as_any_others():
+    model, data = api.fit(_road(4000, 0), BLIND, "split"), _road(50, 1)
+    outdated = api.evaluate(model, replace(data, status=data.status + OUTDATED))
+    np.testing.assert_array_equal(outdated.ratio2, api.evaluate(model, data).ratio2)
 
 
 def test_sizes_are_those_of_the_true_noise():

@@ -15,6 +15,7 @@ from ocular_ros.saving import FileKind, check_outputs
 
 if TYPE_CHECKING:
     from ocular_ros.bags.survey import Survey
+    from ocular_ros.settings import Settings
 
 BagArgument = Annotated[Path, typer.Argument(metavar="BAG", help="A bag folder or storage file.")]
 _SETTINGS_COMMENT = """Written by `ocular inspect`.
@@ -93,9 +94,21 @@ def inspect(
         _save_picture(found, picture)
     if found.problems:
         raise OcularError("\n  - ".join([f"{bag} cannot be calibrated on yet:", *found.problems]))
-    verdict = "\n  - ".join(["It can be calibrated on, but:", *found.warnings]) + "\n"
-    command = ["ocular", "calibrate", str(bag), "--config", str(out), "--out", "model"]
-    print(f"{verdict if found.warnings else 'No fault found. '}Next: {shlex.join(command)}")
+    warnings, following = found.warnings, ["calibrate", bag, "--config", out, "--out", "model"]
+    if kept and not (config and config.resolve() == out.resolve()):
+        # The verdict is on other settings than those which `calibrate` would be given.
+        following = [
+            "inspect",
+            bag,
+            "--out",
+            out,
+            *(["--config", out] if out.exists() else ["--force"]),
+        ]
+    elif kept and (lacking := _differences(found.settings, given)):
+        warnings = [*warnings, f"It was read with what {out} lacks, so add this: {lacking}."]
+    verdict = "\n  - ".join(["It can be calibrated on, but:", *warnings]) + "\n"
+    command = shlex.join(["ocular", *map(str, following)])
+    print(f"{verdict if warnings else 'No fault found. '}Next: {command}")
 
 
 def replay(
@@ -120,6 +133,18 @@ def replay(
         signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         player.replay(bag, rate, loop, wait, track, lambda warning: print(warning, file=sys.stderr))
+
+
+def _differences(guessed: "Settings", given: "Settings") -> str:
+    """But for the mount, which a user may leave to TF."""
+    from ocular_ros.settings.file import flatten
+
+    ours, theirs = (dict(flatten(each.model_dump(mode="json"))) for each in (guessed, given))
+    return ", ".join(
+        f"{name}: {value}"
+        for name, value in ours.items()
+        if value != theirs[name] and name not in ("camera.xyz", "camera.rpy")
+    )
 
 
 def _print_findings(found: "Survey") -> None:

@@ -21,7 +21,7 @@ from ocular_ros.model.storage import MANIFEST, REPORT
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.nominal import OnnxNominal
 from ocular_ros.motion.presets import Nominal
-from ocular_ros.settings import Settings
+from ocular_ros.settings.file import flatten, parse_settings
 from ocular_ros.settings.root import NOMINAL_FILE
 from ocular_ros.terrain.backbone import BACKBONE_FILE, Backbone
 from ocular_ros.terrain.encoder import Encoder
@@ -150,7 +150,8 @@ def _parse(path: Path, manifest: dict[Any, Any], read: _Reader, nominal: Nominal
     with _blaming(path / MANIFEST):
         if (version := manifest["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"its format is {version!r} and the newest known is {FORMAT_VERSION}")
-        settings, method = Settings(**manifest["settings"]), str(manifest["method"])
+        settings = parse_settings(dict(flatten(manifest["settings"])))
+        method = str(manifest["method"])
         listed = manifest["sha256"]
         digests = {name: listed[name] for name in (TREE, *(_NETWORKS.keys() & listed))}
     _check_names(settings.classes.names, path / MANIFEST)
