@@ -190,6 +190,7 @@ def test_a_settings_file_that_is_kept_is_not_called_sound_unchecked():
         in ocular(*following.split()).out
     )
     ocular("inspect", "bag", "--force")
+    assert "add planner.robot_radius" in Path("settings.yaml").read_text()
     assert "No fault found. Next: ocular calibrate" in ocular(*following.split()).out
 
 

@@ -124,6 +124,14 @@ def test_tube_stops_and_range_match_the_robot(forwards):
     np.testing.assert_allclose(figures["range"]["any ground"]["speed_m_s"], (-0.2, 2.2), atol=0.1)
 
 
+def test_a_tube_that_is_too_narrow_is_in_the_verdict_although_each_step_is_covered(forwards):
+    model, data = forwards[0], synthetic.delayed_drive(100, 1, slope=0.0)
+    assert "tube" not in Assessment("m", api.evaluate(model, data), "a").verdict
+    narrow = replace(model, tube=model.tube._replace(shapes=model.tube.shapes / 4))
+    verdict = Assessment("m", api.evaluate(narrow, data), "a").verdict
+    assert re.search(r"^Passed.* too narrow as stored: all \([1-7]\d%\)", verdict)
+
+
 def test_each_table_says_how_much_was_the_fallback(forwards):
     model, data = forwards
     data = _in_fallback(data[:2000], np.arange(2000) % 100 == 50)

@@ -22,6 +22,9 @@ _SETTINGS_COMMENT = """Written by `ocular inspect`.
 Give the classes their real names, and check the obstacles and the dynamics.
 camera.xyz and camera.rpy are this bag's mount; delete both to read it from TF."""
 _COMMENT_WITHOUT_MASKS = "Written by `ocular inspect`.\nCheck the dynamics."
+_COMMENT_ON_THE_RADIUS = (
+    "For the guard or the planner, add planner.robot_radius: a circle (m) that covers the robot."
+)
 
 
 def _is_frame_picture(path: Path) -> bool:
@@ -87,9 +90,10 @@ def inspect(
         print(f"Kept the existing {' and '.join(kept)} and wrote nothing: use --force or --out.")
     else:
         has_masks = found.settings.terrain.source == "masks"
-        save_settings(
-            found.settings, out, _SETTINGS_COMMENT if has_masks else _COMMENT_WITHOUT_MASKS
-        )
+        comment = _SETTINGS_COMMENT if has_masks else _COMMENT_WITHOUT_MASKS
+        if "robot_radius" not in found.settings.planner.model_fields_set:
+            comment += f"\n{_COMMENT_ON_THE_RADIUS}"
+        save_settings(found.settings, out, comment)
         print(f"Settings: {out}")
         _save_picture(found, picture)
     if found.problems:

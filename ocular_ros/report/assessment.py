@@ -17,6 +17,7 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.report import sizes
 from ocular_ros.report.coverage import Coverage
 from ocular_ros.report.gaps import fastest_stops, gaps_in
+from ocular_ros.report.sizes import Tubes, recorded_tubes
 from ocular_ros.report.terrains import rows_by_terrain
 from ocular_ros.saving import FileKind
 
@@ -69,6 +70,12 @@ class Assessment:
         ]
         if self.is_held_out and self.coverage.short:
             sentences.append(_ADVICE)
+        if self._tubes and (
+            short := self.coverage.short_tubes(self._tubes.start, self._tubes.held)
+        ):
+            sentences.append(
+                f"The tube, which the guard relies on, is too narrow as stored: {', '.join(short)}."
+            )
         if seen := ", ".join(self.bags[run] for run in self.seen):
             sentences.append(f"In the calibration, so not judged: {seen}.")
         driven = (self.is_held_out and self.calibration) or self.evaluation.transitions
@@ -78,7 +85,7 @@ class Assessment:
     @cached_property
     def sizes(self) -> dict[str, sizes.Sizes]:
         """Under `all`, by which unlike models can be compared, and then by terrain."""
-        evaluation, tubes = self.evaluation, sizes.recorded_tubes(self.evaluation)
+        evaluation, tubes = self.evaluation, self._tubes
         model, data = evaluation.model, evaluation.transitions
         names, groups = model.terrain_names, {"all": np.ones(len(data), dtype=bool)}
         groups |= {f"on {names[c]}": rows for c, rows in rows_by_terrain(model, data).items() if c}
@@ -98,6 +105,10 @@ class Assessment:
     def fastest_stops(self) -> dict[str, float]:
         """See `gaps.fastest_stops`; empty if the calibration is not known."""
         return fastest_stops(self.evaluation.model, self._labelled) if self._labelled else {}
+
+    @cached_property
+    def _tubes(self) -> Tubes | None:
+        return recorded_tubes(self.evaluation)
 
     @cached_property
     def _labelled(self) -> Transitions | None:

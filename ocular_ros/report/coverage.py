@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ocular_ros.arrays import Bools
+from ocular_ros.arrays import Bools, Ints
 from ocular_ros.conformal.ranks import design_effect
 from ocular_ros.model.evaluation import Evaluation
 from ocular_ros.model.split import split_by_time
@@ -116,12 +116,28 @@ class Coverage:
         shown = [name for name in short if name in self._rows] or short
         return [short[name] for name in shown]
 
+    def short_tubes(self, start: Ints, held: Bools) -> list[str]:
+        """Like `short`, for whether the tubes from the rows `start` `held` the robot."""
+        tried = {
+            name: here
+            for name, rows in self._rows.items()
+            if np.count_nonzero(here := (rows & self._judged)[start]) >= _FEWEST_JUDGED
+        }
+        found = {
+            name: _interval(held[here], self._block[start[here]], _FALSE_ALARMS / len(tried))
+            for name, here in tried.items()
+        }
+        return [f"{n} ({each.value:.0%})" for n, each in found.items() if each.high < self.target]
+
     def _interval(self, rows: Bools, tail: float) -> Interval:
-        """Wilson's, counting the rows at what their correlation leaves them worth."""
-        covered, z = self.evaluation.covered[rows], float(ndtri(1 - tail))
-        share = float(covered.mean())
-        count = len(covered) / design_effect(~covered, self._block[rows])
-        centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
-        half = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
-        half /= 1 + z**2 / count
-        return Interval(share, centre - half, centre + half)
+        return _interval(self.evaluation.covered[rows], self._block[rows], tail)
+
+
+def _interval(covered: Bools, block: Ints, tail: float) -> Interval:
+    """Wilson's, counting the rows at what their correlation leaves them worth."""
+    share, z = float(covered.mean()), float(ndtri(1 - tail))
+    count = len(covered) / design_effect(~covered, block)
+    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
+    half = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    half /= 1 + z**2 / count
+    return Interval(share, centre - half, centre + half)
