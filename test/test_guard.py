@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ocular_ros.api import CalibratedRollouts, Guard, Odometry, Simulator, world_named
 from ocular_ros.calibrator import Calibrator
+from ocular_ros.model.grip import grip_limits
 from ocular_ros.planning.grading import stopping_distances
 from ocular_ros.readings import SECOND
 from ocular_ros.research.experiments.charge import charge
@@ -17,6 +18,7 @@ from ocular_ros.research.experiments.trial import relay
 from ocular_ros.research.methods import fit_method, without_tube
 from ocular_ros.research.sim.world import ASPHALT, ICE, SNOW, Patch, Road, World
 from ocular_ros.terrain.map import Grid
+from support import synthetic
 from support.robots import SLIDING, calibration_of
 
 SETTINGS = SLIDING.settings
@@ -169,6 +171,28 @@ def test_a_stop_that_needs_more_grip_than_the_ground_has_shown_is_not_trusted(mo
     assert np.isfinite(stopping_distances(model, ASPHALT, [1.2])).all()
     assert np.isinf(stopping_distances(mistaken, ASPHALT, [1.2])).all()
     assert "only creep" in _judge(mistaken, (1.2, 0), _ground(), 6, 1.2).reason
+
+
+def test_no_stop_brakes_harder_than_the_ground_has_shown(model):
+    limits = model.known_motion.grip_limits
+    assert limits[ICE] == pytest.approx(0.12, abs=0.04)  # Its grip is 1.2 m/s².
+    weaker = replace(model, known_motion=model.known_motion._replace(grip_limits=0.75 * limits))
+    rollouts, history = CalibratedRollouts(weaker), np.zeros(model.history_width)
+    history[8::2] = 1.2
+    rollouts.update(_ground(ICE), Odometry.planar(0, (0, 0, 0), (1.2, 0, 0)), history=history)
+    stop = rollouts.rollout(np.zeros((12, 2, 1))).only(0)
+    assert stop.leaf.min() >= 0
+    assert -np.diff(stop.states[:, 4]).min() == pytest.approx(0.75 * limits[ICE], abs=0.003)
+
+
+def test_a_spin_is_not_taken_for_grip():
+    """Without friction, a body that turns under its velocity loses forward speed too."""
+    data, dt = synthetic.transitions(200, 0), 0.1
+    turned = (1.0 + 1.5j) * np.exp(2j * dt)
+    data.twist[:], data.outcome[:, 3], data.history[:] = (1.0, 1.5, -2.0), turned.real, 0
+    limits = grip_limits(data, data.terrain, SLIDING.physics.model)
+    assert 1 - turned.real > 0.3
+    assert limits.max() < 0.025
 
 
 def test_stopping_distances_are_those_of_the_simulated_robot(model):

@@ -55,7 +55,9 @@ def fit_learned(calibration: Calibration) -> Model:
         calibration.seed,
     )
     known = known._replace(
-        grip_limits=grip_limits(data[usable], rows.group[usable], calibration.dynamics),
+        grip_limits=grip_limits(
+            data[usable], rows.group[usable], calibration.dynamics, affine.known_ground.counts_as
+        ),
         weakest_braking=weakest_braking(data[usable], calibration.dynamics),
     )
     simple = replace(affine, method=LEARNED, known_motion=known)

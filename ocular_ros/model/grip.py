@@ -1,7 +1,8 @@
-"""How hard the ground has ever slowed the robot. A prediction that asks more of it is novel.
+"""How hard the ground has ever slowed the robot, and what a prediction asks of it beyond that.
 
 With few hard stops on ice, a network brakes there as it has learned to on asphalt. Each input is
-then familiar, and only the answer shows that it is extrapolating.
+then familiar, and only the answer shows that it is extrapolating. So no rollout slows harder than
+its terrain has shown, and a step that asks for far more is novel.
 """
 
 import math
@@ -9,20 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocular_ros.arrays import Floats, Ints
+from ocular_ros.arrays import Bools, ClassCodes, Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.model.regions import EDGE, TERRAINS, Regions
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.history import COMMANDS, SLOPE
 from ocular_ros.motion.presets import Dynamics
+from ocular_ros.terrain.classes import ITSELF, UNKNOWN
 
 _GRAVITY = 9.81
 _STRAY_SHARE, _FEWEST_STRAYS = 0.004, 2
 """So many of a terrain's rows may be bumps, or have a wheel on other ground."""
-_REACH, _SMALLEST_STEP = 1.15, 0.02
-"""The limit is so many times the hardest that was seen, and so many m/s more, so it can grow.
-It is a judgement. If the ground has only the grip that it showed, a stop that is predicted at the
-limit is over 15% longer than predicted. Nearer to 1, sound hard stops fall back."""
+_FEWEST_PLAIN_ROWS = 50
+"""Of a terrain, with no other ground near the wheels. With fewer, all its rows count."""
+_LEAST_BRAKING = 0.1
+"""m/s^2. Any ground is taken to give this much, so that every predicted stop ends."""
+_REACH, _SMALLEST_STEP = 1.5, 0.02
+"""A step is novel if it asks for so many times the limit, and so many m/s more. A sound network
+overshoots by less at single steps of a hard stop, and a young one needs room to find more grip."""
 _IN_FLIGHT = 0.3
 """Seconds for which a stop must have been commanded, so that a base's delay is no weak braking."""
 _MUCH_LESS = 0.5
@@ -49,7 +54,9 @@ class Grip(NamedTuple):
 ANY_GRIP = np.zeros(0)
 
 
-def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
+def grip_limits(
+    data: Transitions, terrain: Ints, dynamics: Dynamics, counts_as: ClassCodes = ITSELF
+) -> Floats:
     """`Grip.limits`, from rows and the code of the `terrain` that each was on.
 
     A commanded acceleration is limited by its own range, so it gets ANY_GRIP.
@@ -57,16 +64,29 @@ def grip_limits(data: Transitions, terrain: Ints, dynamics: Dynamics) -> Floats:
     if dynamics.command == "accel" or "vx" not in dynamics.state:
         return ANY_GRIP
     row, dt = dynamics.state.index("vx"), dynamics.dt
-    before, after, slope = np.array(
-        [data.twist[:, 0], data.outcome[:, row], data.history[:, SLOPE]]
+    twist, after, slope = (
+        np.ascontiguousarray(each.T, dtype=float)
+        for each in (data.twist, data.outcome[:, row], data.history[:, SLOPE])
     )
-    lost, hardest = _speed_lost(before, after, slope, dt), np.zeros(TERRAINS)
+    lost, hardest = _speed_lost(twist, after, slope, dt), np.zeros(TERRAINS)
+    is_plain = _is_plain(counts_as[data.footprint])
     for code in np.unique(terrain):
-        ranked = np.sort(lost[terrain == code])[::-1]
+        rows = terrain == code
+        if np.count_nonzero(rows & is_plain) >= _FEWEST_PLAIN_ROWS:
+            rows &= is_plain
+        ranked = np.sort(lost[rows])[::-1]
         strays = max(round(_STRAY_SHARE * len(ranked)), _FEWEST_STRAYS)
-        hardest[code] = max(ranked[: strays + 1][-1], 0)
+        hardest[code] = ranked[: strays + 1][-1]
     hardest[EDGE] = hardest.max()  # It may lie between any two terrains.
-    return _REACH * hardest + _SMALLEST_STEP
+    return np.maximum(hardest, _LEAST_BRAKING * dt)
+
+
+def _is_plain(footprints: ClassCodes) -> Bools:
+    """Whether the middle half of each, where the wheels are, shows no more than one class."""
+    margin = footprints.shape[1] // 4
+    middle = footprints[:, margin : -margin or None, margin : -margin or None]
+    highest = middle.max(axis=(1, 2), keepdims=True, initial=UNKNOWN)
+    return np.asarray(((middle == highest) | (middle == UNKNOWN)).all(axis=(1, 2)))
 
 
 def weakest_braking(data: Transitions, dynamics: Dynamics) -> float:
@@ -94,7 +114,7 @@ def weakest_braking(data: Transitions, dynamics: Dynamics) -> float:
 
 
 @compiled
-def note_grip(
+def check_grip(
     grip: Grip,
     regions: Regions,
     leaves: Ints,
@@ -103,24 +123,31 @@ def note_grip(
     correction: Floats,
     departure: Floats,
     novelty: Floats,
-) -> None:
-    """Raise the `novelty` of N steps to the square of the share of the grip that each asks for."""
+) -> Floats:
+    """The `Step.slide` of N steps. It raises the `novelty` of those that ask for far too much."""
     limits, row, dt = grip
     if not len(limits):
-        return
+        return np.zeros(len(leaves))
     gain, after = regions.gain, np.zeros(len(leaves))
     for n in range(len(leaves)):
         after[n] = correction[row, n] if len(correction) else 0.0
         after[n] += departure[n, row] if len(departure) else 0.0
         for column in range(len(regressors)):
             after[n] += gain[leaves[n], row, column] * regressors[column, n]
-    lost = _speed_lost(regressors[0], after, history[SLOPE], dt)
+    lost, slide = _speed_lost(regressors[:3], after, history[SLOPE], dt), np.zeros(len(leaves))
     for n in range(len(leaves)):
-        novelty[n] = max(novelty[n], (max(lost[n], 0.0) / limits[regions.terrain[leaves[n]]]) ** 2)
+        limit = limits[regions.terrain[leaves[n]]]
+        if lost[n] > limit:
+            slide[n] = math.copysign(lost[n] - limit, regressors[0, n])
+            novelty[n] = max(novelty[n], (lost[n] / (_REACH * limit + _SMALLEST_STEP)) ** 2)
+    return slide
 
 
 @compiled
-def _speed_lost(before: Floats, after: Floats, slope: Floats, dt: float) -> Floats:
-    """To the ground, and not to the climb."""
-    lost: Floats = np.sign(before) * (before - after - _GRAVITY * dt * slope)
+def _speed_lost(twist: Floats, after: Floats, slope: Floats, dt: float) -> Floats:
+    """To the ground: not to the climb, nor by turning the body under a slide. `twist` is 3 x N."""
+    lost = np.empty(len(after))
+    for n in range(len(after)):
+        coasting = twist[0, n] + dt * (twist[2, n] * twist[1, n] - _GRAVITY * slope[n])
+        lost[n] = np.sign(twist[0, n]) * (coasting - after[n])
     return lost

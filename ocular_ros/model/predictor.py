@@ -12,7 +12,7 @@ import numpy as np
 from ocular_ros.arrays import Floats, Ints
 from ocular_ros.compiled import compiled
 from ocular_ros.conformal.tree import Tree, leaves_of
-from ocular_ros.model.grip import Grip, note_grip
+from ocular_ros.model.grip import Grip, check_grip
 from ocular_ros.model.novelty import ANY_MOTION, KnownMotion, novelty_of
 from ocular_ros.model.regions import ROUNDING, TERRAINS, Regions
 from ocular_ros.model.situations import Situations, input_columns, regressor_columns
@@ -48,6 +48,8 @@ class Step(NamedTuple):
     unpublished: Floats
     root: Floats
     """As in `Correction`; they have no rows without a network."""
+    slide: Floats
+    """N (m/s): the forward speed that the mean sheds beyond the grip that its terrain has shown."""
 
     def widened(self, widening: Floats) -> "Step":
         """With a factor (N) on each covariance."""
@@ -147,7 +149,7 @@ def predict(
     for n in range(len(departure)):
         if not math.isfinite(departure[n].sum()):
             departure[n], novelty[n] = 0, np.inf
-    note_grip(
+    slide = check_grip(
         tables.grip,
         regions,
         leaf,
@@ -169,7 +171,7 @@ def predict(
     drift = _drift(regions, leaf, scale, correction.root, tables.velocity_weights)
     return Step(
         mean, leaf, _widened_status(status, factor), scale, threshold, factor, drift,
-        correction.unpublished, correction.root,
+        correction.unpublished, correction.root, slide,
     )  # fmt: skip
 
 

@@ -109,6 +109,7 @@ def advance_compiled(
     situations = Situations(states[4:PLANAR], states[PLANAR:], latents, ground, status)
     step = predict(tables, situations, actions, widening, departure)
     after = _move(states, step.mean, step.leaf, step.unpublished, kinematics)
+    _slide(after, step, kinematics.dt)
     _remember(states, after, actions, step.leaf, step.unpublished)
     return after, step
 
@@ -142,6 +143,16 @@ def _move(
         after[2, n], after[3, n] = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
         after[4, n], after[5, n], after[6, n] = change[3, n], change[4, n], change[5, n]
     return after
+
+
+@compiled
+def _slide(states: Floats, step: Step, dt: float) -> None:
+    """Give back the speed that the ground cannot take, and the distance that goes with it."""
+    for n in range(states.shape[1]):
+        if step.leaf[n] >= 0 and step.slide[n]:
+            states[4, n] += step.slide[n]
+            states[0, n] += states[2, n] * step.slide[n] * dt / 2
+            states[1, n] += states[3, n] * step.slide[n] * dt / 2
 
 
 @compiled

@@ -98,8 +98,8 @@ def _guard_without_stops(model: Model) -> str:
         )
     if known and len(known.grip_limits):
         return (
-            "A stop that needs more grip than this ground has shown gets the fallback, so the "
-            "guard may hold the robot back there."
+            "The guard counts on no more grip than this ground has shown, so it may hold the "
+            "robot back there."
         )
     return "This model cannot check grip, so the guard may take those stops for too short."
 
