@@ -64,7 +64,7 @@ def test_the_backbone_is_the_published_network_on_evenly_lit_input():
     weights = load_file(hf_hub_download(HUB_MODEL, "model.safetensors"))
     image = cv2.resize(RGB, (320, 240))
     x = torch.tensor(image + 4.0).float().permute(2, 0, 1)[None]
-    light = functional.avg_pool2d(x.mean(1, keepdim=True), 8)
+    light = functional.avg_pool2d(x, 8)
     x = 0.45 * x / functional.interpolate(light, scale_factor=8, mode="bilinear")
     mean, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     x = (x - mean) / spread
@@ -79,6 +79,17 @@ def test_the_backbone_is_the_published_network_on_evenly_lit_input():
     found = backbone_for(yard.SETTINGS.terrain)(image)
     expected = functional.avg_pool2d(x, 2)[0].permute(1, 2, 0)
     np.testing.assert_allclose(found[..., :32], expected, atol=1e-3)
+
+
+def test_the_tint_of_the_light_moves_only_the_colours():
+    image = cv2.resize(RGB, (320, 240)) * 0.8 + 20
+    plain, tinted = (
+        backbone_for(yard.SETTINGS.terrain)((image * tint).round().astype(np.uint8))
+        for tint in (1.0, (1.1, 1.0, 0.9))
+    )
+    change = (tinted - plain).mean(axis=(0, 1))
+    assert np.abs(change[:32]).max() < 0.02
+    assert change[33] == pytest.approx(np.log(1.1 / 0.9), abs=0.02)
 
 
 def test_weights_come_from_a_folder_and_wrong_ones_are_named():

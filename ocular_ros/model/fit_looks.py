@@ -33,15 +33,15 @@ _SAMPLES_A_GAUSSIAN, _MOST_SAMPLES = 300, 20_000
 """Several samples for each feature, so that a full covariance can be fitted."""
 _SMALLEST_SPREAD = 0.03
 """A feature that hardly varied must not be scaled up until its noise decides."""
-_LIGHT = np.array([0.25, 0.03, 0.03])
+_LIGHT = np.array([0.25, 0.05, 0.05])
 """How much each of the COLOURS may differ, in a light that calibration did not meet."""
-_LIGHT_IN_CLUSTERS = 5.0
-"""Times `_LIGHT`. With less, clusters part sun from shade, and not one ground from another."""
+_SHADE = 5.0
+"""Times the brightness of `_LIGHT`. With less, clusters part sun from shade, and not terrains."""
 _ROOM = 0.02
 """Added to each Gaussian, as a share of each feature's variance."""
 _HUE, _HUE_WEIGHT = slice(NEARNESS - 2, NEARNESS), 10.0
 """The two features of hue count again by themselves, or those of texture would drown them."""
-_USUAL_SHARE, _LIMIT = 0.75, 2.4
+_USUAL_SHARE, _LIMIT = 0.75, 2.2
 """Unfamiliar ground is this many times farther, squared, than that share of held-out ground.
 Lower, known ground in a new light falls back; higher, new ground passes for known."""
 _MOST_OVERFIT = 2.0
@@ -154,7 +154,9 @@ def _columns(group: Ints, before: Ints) -> Ints:
 
 def _unlit(samples: Floats, light: Floats) -> Floats:
     """For clustering: the colours count only as far as the `light` would not explain them."""
-    return np.asarray(samples / np.hypot(1, _LIGHT_IN_CLUSTERS * light))
+    light = light.copy()
+    light[NEARNESS - COLOURS] *= _SHADE
+    return np.asarray(samples / np.hypot(1, light))
 
 
 def _blends(views: Floats, rng: np.random.Generator) -> Floats:

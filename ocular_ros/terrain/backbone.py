@@ -2,7 +2,8 @@
 
 It is the first stage of MobileNetV4-Conv-Small (Qin et al., 2024) with timm's ImageNet weights.
 Each feature sees little more than its own patch, so a wall does not tint the ground before it.
-The image is first divided by its local brightness, which exposure and shadows change.
+The image is first divided by its local colour. Exposure, shadows and the tint of the light then
+move only the last three features, by amounts that calibration can allow for.
 """
 
 import math
@@ -28,7 +29,7 @@ _NORM_EPSILON = 1e-5
 _LAYERS = (("conv_stem", "bn1"), *((f"blocks.0.{n}.conv", f"blocks.0.{n}.bn1") for n in (0, 1)))
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _GREY = 0.45
-"""ImageNet's mean brightness, which the image is given once its own has been divided out."""
+"""ImageNet's mean brightness, which the image is given once its colour has been divided out."""
 _GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
 backbone (uint8[1, height, width, 3] image) => (float[1, rows, columns, features] patches) {
@@ -36,8 +37,7 @@ backbone (uint8[1, height, width, 3] image) => (float[1, rows, columns, features
     given = Cast<to = 1>(planes)
     pixels = Add(given, black)
     averaged = AveragePool<kernel_shape = [8, 8], strides = [8, 8]>(pixels)
-    brightness = ReduceMean<axes = [1]>(averaged)
-    light = Resize<mode = "linear">(brightness, , patch)
+    light = Resize<mode = "linear">(averaged, , patch)
     evened = Div(pixels, light)
     centred = Sub(evened, mean)
     x0 = Mul(centred, scale)
