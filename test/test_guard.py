@@ -189,7 +189,8 @@ def test_a_spin_is_not_taken_for_grip():
     """Without friction, a body that turns under its velocity loses forward speed too."""
     data, dt = synthetic.transitions(200, 0), 0.1
     turned = (1.0 + 1.5j) * np.exp(2j * dt)
-    data.twist[:], data.outcome[:, 3], data.history[:] = (1.0, 1.5, -2.0), turned.real, 0
+    data = replace(data, outcome=np.full((200, 5), turned.real), history=np.zeros((200, 2)))
+    data.twist[:] = 1.0, 1.5, -2.0
     limits = grip_limits(data, data.terrain, SLIDING.physics.model)
     assert 1 - turned.real > 0.3
     assert limits.max() < 0.025
