@@ -16,6 +16,8 @@ if __name__ == "__main__":
         sys.exit(
             f"no benchmark {', '.join(unknown)}: choose from {', '.join(DEFAULT + ON_REQUEST)}"
         )
+    # For both sides, or page faults would make each time depend on the benchmarks before it.
+    importlib.import_module("ocular_ros.nodes.spinning").keep_freed_memory()
     for name in sys.argv[1:] or DEFAULT:
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)

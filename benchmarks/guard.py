@@ -2,11 +2,11 @@
 
 import cmath
 import signal
-import subprocess
 import sys
 import time
 
 import numpy as np
+import psutil
 from geometry_msgs.msg import Accel, Vector3
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
@@ -31,7 +31,7 @@ def run(commands: int = 1000) -> None:
     arguments += ["-p", f"model:={shipped_model()}"]
     relay = [sys.executable, "-m", "benchmarks.plain_nodes", "relay"]
     with isolated_context():
-        (ours, speed), (plain, _) = (
+        (ours, speed, resident), (plain, *_) = (
             _drive(each, arguments, commands) for each in (node_command("guard", arguments), relay)
         )
     for share in (50, 99):
@@ -39,10 +39,11 @@ def run(commands: int = 1000) -> None:
         compare(f"command in to command out, p{share} of {commands}", *delays)
     met = verdict(np.percentile(ours, 99) <= _TARGET_SECONDS)
     print(f"  at a mean {speed:.1f} m/s; target p99 of {1e3 * _TARGET_SECONDS:g} ms: {met}")
+    print(f"  resident: {resident / 1e6:.0f} MB")
 
 
-def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[float], float]:
-    """The delays (s) through the node of `command`, and the robot's mean speed (m/s)."""
+def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[float], float, int]:
+    """The delays (s) through the node of `command`, the mean speed (m/s) and its resident bytes."""
     node, executor, rng = Node("driver"), SingleThreadedExecutor(), np.random.default_rng(0)
     executor.add_node(node)
     odometry, answers, delays, speeds, leg = [], [], [], [], 0
@@ -50,7 +51,7 @@ def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[f
     node.create_subscription(Accel, "cmd_accel", answers.append, 10, raw=True)
     wishes = node.create_publisher(Accel, "cmd_accel_in", 10)
     with running_nodes(arguments, ("simulator", "calibrator")):
-        process = subprocess.Popen(command, cwd=ROOT)
+        process = psutil.Popen(command, cwd=ROOT)
         try:
             while not (odometry and wishes.get_subscription_count()):
                 assert process.poll() is None
@@ -67,8 +68,10 @@ def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[f
                 await_next(executor, answers, 1)
                 delays.append(time.perf_counter() - sent)
                 speeds.append(abs(velocity))
+            resident = process.memory_info().rss
         finally:
             process.send_signal(signal.SIGINT)
             process.wait(20)
+            executor.shutdown()
             node.destroy_node()
-    return delays[_WARM_COMMANDS:], float(np.mean(speeds))
+    return delays[_WARM_COMMANDS:], float(np.mean(speeds)), resident

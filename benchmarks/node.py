@@ -134,6 +134,7 @@ def play(command: list[str], script: Script, rate: float = 1) -> Measured:
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(20)
+        executor.shutdown()
         node.destroy_node()
     inputs = {pair.key: pair.value for report in reports for pair in report.status[0].values}
     return Measured(cpu, resident, np.array(delays), np.array(speeds), inputs)

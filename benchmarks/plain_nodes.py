@@ -19,6 +19,7 @@ from std_msgs.msg import String
 from benchmarks.common import with_camera
 from benchmarks.plain import PlainPipeline
 from ocular_ros.api import odometry_from
+from ocular_ros.nodes.spinning import keep_freed_memory
 from ocular_ros.research.sim.world import CLASSES
 
 
@@ -109,5 +110,6 @@ if __name__ == "__main__":
     with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
         nodes = {"echo": Echo, "relay": Relay, "bare": Bare, "plain": Plain}
         node = nodes[sys.argv[1]](*sys.argv[2:])
-        gc.freeze()  # As ours do.
+        gc.freeze()  # Both as ours do.
+        keep_freed_memory()
         rclpy.spin(node)

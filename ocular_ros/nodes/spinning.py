@@ -60,6 +60,14 @@ def create_steady_timer(node: Node, period: float, callback: Callable[[], object
     return node.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each image's memory back to the kernel, and faulting it in again.
+
+    It keeps twice the largest block that has been freed, if that was under 32 MB: see mallopt(3).
+    """
+    bytes(30 << 20)
+
+
 def spin(node: Any) -> None:
     """Spin a `Stoppable` node until a signal, or the end of its launcher, has stopped it."""
     signals: list[int] = []
@@ -75,6 +83,7 @@ def spin(node: Any) -> None:
     executor.add_node(node)
     # A full collection of everything that was imported would hold up a command for 100 ms.
     gc.freeze()
+    keep_freed_memory()
     try:
         while not (signals and node.on_stop()):
             try:
