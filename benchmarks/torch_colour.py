@@ -71,7 +71,7 @@ class TorchColour(PlainProjection):
         )
         pixels = torch.from_numpy(resized)[None].permute(0, 3, 1, 2) + weights["black"]
         averaged = functional.avg_pool2d(pixels, PATCH)
-        light = functional.interpolate(averaged.mean(1, True), scale_factor=PATCH, mode="bilinear")
+        light = functional.interpolate(averaged, scale_factor=PATCH, mode="bilinear")
         active = pixels.div_(light).sub_(weights["mean"]).mul_(weights["scale"])
         for number, (stride, padding) in enumerate(((2, 1), (2, 1), (1, 0))):
             layer = weights[f"weight{number}"], weights[f"bias{number}"]

@@ -14,7 +14,7 @@ from ocular_ros.messages.motion import frames_of, odometry_from
 from ocular_ros.messages.transforms import Transforms
 from ocular_ros.readings import SECOND, Odometry
 from ocular_ros.settings.robot import OdometrySettings
-from ocular_ros.terrain.mount import pose_matrix, rotation_matrix
+from ocular_ros.terrain.mount import Quaternion, pose_matrix, quaternion_product, rotation_matrix
 
 LEVEL = "_level"
 """Ends the name of a fixed frame once it has been turned upright."""
@@ -23,8 +23,6 @@ _UPRIGHT = math.cos(math.radians(1))
 _SEARCHED_FOR = 10 * SECOND
 """After so long with no way to a base frame on /tf, the odometry's own is taken for it."""
 _AXES = np.r_[np.eye(3)[::-1], -np.eye(3)]
-
-Quaternion = tuple[float, float, float, float]
 
 
 class BaseOdometry:
@@ -78,7 +76,7 @@ class BaseOdometry:
         if self.level:
             reading = reading._replace(
                 position=_turned(self.level, reading.position),
-                orientation=_product(self.level, reading.orientation),
+                orientation=quaternion_product(self.level, reading.orientation),
             )
         return reading
 
@@ -171,7 +169,7 @@ def _at_base(reading: Odometry, sensor: Floats, to_base: Quaternion) -> Odometry
         np.array([[vx, vy, vz], [wx, wy, wz]]) @ sensor[:3, :3].T
     ).tolist()
     x, y, z = arm = sensor[:3, 3].tolist()
-    orientation = _product(reading.orientation, to_base)
+    orientation = quaternion_product(reading.orientation, to_base)
     (px, py, pz), (ax, ay, az) = reading.position, _turned(orientation, arm)
     return Odometry(
         reading.stamp,
@@ -185,17 +183,6 @@ def _at_base(reading: Odometry, sensor: Floats, to_base: Quaternion) -> Odometry
 def _quaternion(rotation: Rotation) -> Quaternion:
     x, y, z, w = rotation.as_quat().tolist()
     return x, y, z, w
-
-
-def _product(first: Quaternion, second: Quaternion) -> Quaternion:
-    """The rotation by `second` and then by `first`; SciPy's is slow for a single one."""
-    (a, b, c, d), (x, y, z, w) = first, second
-    return (
-        d * x + a * w + b * z - c * y,
-        d * y - a * z + b * w + c * x,
-        d * z + a * y - b * x + c * w,
-        d * w - a * x - b * y - c * z,
-    )
 
 
 def _turned(turn: Quaternion, vector: Sequence[float]) -> tuple[float, float, float]:

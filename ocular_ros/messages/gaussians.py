@@ -16,6 +16,7 @@ from ocular_ros.model.model import Model
 from ocular_ros.model.regions import TERRAINS
 from ocular_ros.model.tracking import Widening
 from ocular_ros.readings import Odometry
+from ocular_ros.terrain.mount import quaternion_product
 
 MAX_CANDIDATES = 50_000
 UNMODELLED_VARIANCE = 1e6
@@ -159,22 +160,13 @@ def encode_next_state(
     covariance[:2] = to_odom @ covariance[:2]
     covariance[:, :2] = covariance[:, :2] @ to_odom.T
     covariance[1, 0] = covariance[0, 1]
-    x, y, z = start.position
+    (x, y, z), length = start.position, math.hypot(*start.orientation)
+    about_z = 0.0, 0.0, math.sin(turn / 2) / length, math.cos(turn / 2) / length
     end = Odometry(
         stamp,
         (x + cos * forward - sin * left, y + sin * forward + cos * left, z),
-        _turned(start.orientation, turn),
+        quaternion_product(about_z, start.orientation),
         (vx, vy, wz),
         start.off_plane_twist,
     )
     return cdr.encode(build_odometry(end, *frames, covariance))
-
-
-def _turned(
-    orientation: tuple[float, float, float, float], angle: float
-) -> tuple[float, float, float, float]:
-    """The unit quaternion after a turn (rad) about the vertical."""
-    x, y, z, w = orientation
-    length = math.hypot(*orientation)
-    c, s = math.cos(angle / 2) / length, math.sin(angle / 2) / length
-    return c * x - s * y, c * y + s * x, c * z + s * w, c * w - s * z

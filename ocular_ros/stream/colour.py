@@ -11,7 +11,7 @@ from ocular_ros.arrays import Array, Floats, Ints
 from ocular_ros.errors import OcularError
 from ocular_ros.readings import SECOND, ColourImage, Intrinsics, Odometry
 from ocular_ros.stream.faults import Faults
-from ocular_ros.terrain.appearance import AppearanceMap, Sightings
+from ocular_ros.terrain.appearance import AppearanceMap, GroundPoints
 from ocular_ros.terrain.backbone import Backbone
 from ocular_ros.terrain.camera import PixelSampler, is_same_shape, project_points, widest_ray
 from ocular_ros.terrain.looks import Looks
@@ -131,7 +131,7 @@ class ColourMapper:
             rows, columns, width = features.shape
             inside = np.all((shares >= 0) & (shares < 1), axis=0)
             column, row = (shares.compress(inside, axis=1) * [[columns], [rows]]).astype(np.int64)
-            seen = Sightings(
+            seen = GroundPoints(
                 shot.cells.compress(inside, axis=0), shot.depths[inside], row * columns + column,
                 shot.image.stamp / SECOND,
             )  # fmt: skip

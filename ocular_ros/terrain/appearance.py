@@ -22,7 +22,7 @@ _LEAST_WEIGHT = 1e-12
 _NO_PLACE = 2**62
 
 
-class Sightings(NamedTuple):
+class GroundPoints(NamedTuple):
     """N points of the ground in one image."""
 
     cells: Ints
@@ -71,7 +71,7 @@ class AppearanceMap:
         """Another like it, which an image that is still being added cannot reach."""
         return AppearanceMap(self._settings)
 
-    def add(self, seen: Sightings, features: Floats, looks: Looks | None) -> None:
+    def add(self, seen: GroundPoints, features: Floats, looks: Looks | None) -> None:
         """Take in the `features` (patches x FEATURES) of an image, and label what they change."""
         with self._lock:
             changed = _add(self._cells, self._codes, seen, features, self._nearest)
@@ -110,7 +110,7 @@ class AppearanceMap:
 
 @compiled
 def _add(
-    cells: _Cells, codes: ClassCodes, seen: Sightings, features: Floats, nearest: Floats
+    cells: _Cells, codes: ClassCodes, seen: GroundPoints, features: Floats, nearest: Floats
 ) -> Ints:
     """Returns the places (M x 2) that were seen, and those beside them."""
     places, times, weights, means = cells

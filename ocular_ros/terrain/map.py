@@ -16,7 +16,7 @@ from ocular_ros.terrain.obstacles import Obstacles
 
 GROUND_BAND = 0.15
 """How far above the robot's own ground a point may lie and vote as ground (m), at zero range."""
-_GROUND_BAND_PER_METRE = 0.05
+GROUND_BAND_PER_METRE = 0.05
 """So ground that rises by 3 degrees against the robot's own still votes."""
 _REMEMBERED_VOTES = 3
 """The lead that a cell carries into a new frame: a stray pixel cannot turn it, and a view can."""
@@ -206,7 +206,7 @@ def _locate(depths: Floats, rays: Floats, to_cells: Floats, limits: Floats, size
         x = x0 + depth * (xx * forward[i] + xy * left[i] + xz * up[i])
         y = y0 + depth * (yx * forward[i] + yy * left[i] + yz * up[i])
         height = camera_height + depth * up[i]
-        raised = height > np.float32(GROUND_BAND) + np.float32(_GROUND_BAND_PER_METRE) * depth
+        raised = height > np.float32(GROUND_BAND) + np.float32(GROUND_BAND_PER_METRE) * depth
         usable = (depth > 0) & (depth <= farthest) & (height <= ceiling)
         usable &= (x >= 0) & (x < edge) & (y >= 0) & (y < edge)
         cells[i] = 2 * (np.int32(y) * width + np.int32(x)) + raised if usable else -1

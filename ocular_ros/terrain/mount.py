@@ -7,6 +7,9 @@ import numpy as np
 
 from ocular_ros.arrays import Floats
 
+Quaternion = tuple[float, float, float, float]
+"""x, y, z, w."""
+
 FORWARD_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 """Turns optical axes (z forward, x right, y down) into x forward, y left, z up."""
 
@@ -21,6 +24,17 @@ def rotation_matrix(quaternion: Sequence[float]) -> Floats:
             [s * (x * y + z * w), 1 - s * (x * x + z * z), s * (y * z - x * w)],
             [s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y)],
         ]
+    )
+
+
+def quaternion_product(first: Quaternion, second: Quaternion) -> Quaternion:
+    """The rotation by `second` and then by `first`; SciPy's is slow for a single one."""
+    (a, b, c, d), (x, y, z, w) = first, second
+    return (
+        d * x + a * w + b * z - c * y,
+        d * y - a * z + b * w + c * x,
+        d * z + a * y - b * x + c * w,
+        d * w - a * x - b * y - c * z,
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocular_ros.arrays import Array, Floats
-from ocular_ros.terrain.appearance import Sightings
+from ocular_ros.terrain.appearance import GroundPoints
 
 SIDE = 64
 """Pixels."""
@@ -28,7 +28,7 @@ class Album:
         self.photographs: list[Photograph] = []
         self._images, self._every = 0, 1
 
-    def add(self, image: Array, features: Floats, seen: Sightings) -> None:
+    def add(self, image: Array, features: Floats, seen: GroundPoints) -> None:
         """Offer an image, its features (rows x columns x FEATURES) and the ground in it."""
         import cv2
 
