@@ -9,6 +9,9 @@ else
 ROS = ros
 endif
 
+# The tests start many interpreters, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint pytest bench model
 
 demo: $(VENV)/.demo
