@@ -304,6 +304,18 @@ def test_a_wall_that_was_not_listed_as_an_obstacle_still_is_one(shipped):
     assert pilot.drive(_moving(2.0, x=1.3), _grid(SNOW)).reason == "no rollout is feasible"
 
 
+def test_a_robot_that_is_stuck_at_rest_far_from_its_goal_first_drives_elsewhere(robots):
+    robot, model = robots["unicycle"]
+    pilot, aims = Pilot(model, robot.settings), []
+    pilot.set_goals([goal := (0.0, 7.0)])
+    for _ in range(45):
+        pilot.drive(_moving(0.0), _grid())
+        aims.append(pilot.scene().goal)
+    assert aims[10] == goal
+    assert pytest.approx((4.5, 0)) in aims
+    assert pilot.goals == [goal]
+
+
 def test_a_stall_names_the_cost_that_causes_it(shipped):
     pilot = Pilot(shipped, POINT.settings)
     pilot.set_goals([(1.9, 0)])

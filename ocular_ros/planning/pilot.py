@@ -142,7 +142,7 @@ class Pilot(Driver):
         command = np.clip(rollouts.to_body(choice.action), *self.limits)
         waited = self._seconds_without_progress(value_at(scene.to_goal, *odometry.position[:2]))
         if waited > _GO_ROUND_SECONDS:
-            self._go_round(scene, odometry)
+            self._go_round(scene, odometry, is_stalled=waited > _STALL_SECONDS)
         if waited > _STALL_SECONDS:
             reason = REASONS[choice.objection] or f"held back by the {plan.limiting_cost} cost"
             return Decision(command, "stalled", reason, plan)
@@ -195,14 +195,18 @@ class Pilot(Driver):
         elif not abs(off) < OFF_THE_LINE * abs(goal - anchor):
             self._leg.line_from = here.real, here.imag
 
-    def _go_round(self, scene: Scene, odometry: Odometry) -> None:
-        """If nothing but the heading is in the way of a near goal, head for open ground."""
+    def _go_round(self, scene: Scene, odometry: Odometry, is_stalled: bool) -> None:
+        """If nothing but the heading is in the way of the goal, head for open ground.
+
+        If the goal is far, the robot must be at rest, since turning round is no progress either.
+        """
         x, y, yaw = odometry.planar_pose
         is_near = math.dist((x, y), scene.goal) < _GO_ROUND_METRES / 2
+        is_stuck = is_stalled and math.hypot(*odometry.twist) < self._settings.rest_speed
         steers = not self.rollouts.model.dynamics.headingless
         if self._journey.detour:
             self._journey.detour = []
-        elif steers and is_near and math.isfinite(scene.line_from[0]):
+        elif steers and (is_near or is_stuck) and math.isfinite(scene.line_from[0]):
             if self._journey.go_rounds == _MOST_GO_ROUNDS:
                 return
             turns = np.linspace(-math.pi, math.pi, 17)
