@@ -51,7 +51,7 @@ def _time(model: Model, count: int) -> list[float]:
         return model.predictor.gaussians(model.predictor.step(situations, actions))
 
     def one_tile(motion: torch.Tensor, *rest: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        leaf, mean, _, whitener = theirs.step(motion, *rest)
+        leaf, mean, _, whitener, _ = theirs.step(motion, *rest)
         root, fallen = theirs.root(whitener) * scales[leaf].sqrt(), (leaf < 0).nonzero()[:, 0]
         covariance = root[:, None, 0] * root[None, :, 0]
         for k in range(1, len(root)):

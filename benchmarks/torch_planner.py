@@ -29,6 +29,7 @@ class TorchProblem:
         self, rollouts: CalibratedRollouts, scene: Scene, settings: PlannerSettings
     ) -> None:
         ground, model = rollouts.ground, rollouts.answering
+        self._dt = model.dynamics.dt
         self._scene, self._settings, self._grid = scene, settings, ground.grid
         self._predictor, regions, grid = TorchPredictor(model), model.regions, ground.grid
         cells = rollouts.start.repeat(grid.codes.size, axis=1)
@@ -55,7 +56,7 @@ class TorchProblem:
         )
         cell = row * size + column if step else torch.full_like(row, size * size)
         motion, status = torch.cat([twist, action.T]), self._status[cell]
-        leaf, mean, unpublished, whitener = self._predictor.step(
+        leaf, mean, unpublished, whitener, slide = self._predictor.step(
             motion, history, self._latents.index_select(0, cell).T, status == 0
         )
         learned, drift = leaf >= 0, state[6]
@@ -64,7 +65,8 @@ class TorchProblem:
             fallback = self._predictor.fallback_scale(motion) / self._least
             drift = self._typical[leaf] * torch.where(learned, variance, fallback)
         (ahead, left, turn, vx, wz), cos, sin = mean, yaw.cos(), yaw.sin()
-        after = torch.stack([vx, twist[1] + unpublished[1] * learned, wz])
+        after = torch.stack([vx + slide, twist[1] + unpublished[1] * learned, wz])
+        ahead = ahead + slide * self._dt / 2  # Near enough, in a step's small turn.
         change, novel = after - twist, ~learned & (status != Status.UNKNOWN_GROUND)
         pose = x + cos * ahead - sin * left, y + sin * ahead + cos * left, yaw + turn
         latest = torch.where(learned, unpublished[3:], LATEST_SHARE * change)

@@ -11,6 +11,9 @@ from ocular_ros.motion.axes import motion_axes
 from ocular_ros.motion.history import SLOPE
 from ocular_ros.motion.network import LOG_SCALE_RANGE, UNPUBLISHED
 
+_REACH, _SMALLEST_STEP = 1.5, 0.02
+"""As in our check of grip."""
+
 
 def tensor(values: np.ndarray) -> Tensor:
     """A contiguous float32 copy."""
@@ -46,7 +49,7 @@ class TorchPredictor:
     def step(self, motion: Tensor, history: Tensor, latents: Tensor, known: Tensor) -> tuple:
         """From twists over actions, histories and latents, and whether their ground is `known`.
 
-        Returns the leaf (-1 for the fallback), the mean, and the network's two other outputs.
+        Returns the leaf (-1 for the fallback), the mean, the network's other outputs and the slide.
         """
         regressors = functional.pad(motion, (0, 0, 0, 1), value=1)
         along = self._axes @ regressors
@@ -63,13 +66,16 @@ class TorchPredictor:
         mean = (gains * regressors).sum(1) + means[: self.states]
 
         limits, row, dt = self._grip
-        lost = motion[0].sign() * (motion[0] - mean[row] - 9.81 * dt * history[SLOPE])
+        coasting = motion[0] + dt * (motion[2] * motion[1] - 9.81 * history[SLOPE])
+        limit = limits @ member
+        lost = motion[0].sign() * (coasting - mean[row])
         low, high = (self._bounds @ member).chunk(2)
         calibrated = known & (torch.minimum(motion - low, high - motion).amin(0) >= 0)
-        calibrated &= (self._novelty(inputs) <= 1) & (lost <= limits @ member)
+        calibrated &= (self._novelty(inputs) <= 1) & (lost <= _REACH * limit + _SMALLEST_STEP)
         fallback = self._gains[:, -1].view(self.states, -1) @ regressors
         mean, leaf = torch.where(calibrated, mean, fallback), torch.where(calibrated, leaf, -1)
-        return leaf, mean, means[self.states :], output[self.states + UNPUBLISHED :]
+        slide = (lost - limit).relu().copysign(motion[0]) * calibrated
+        return leaf, mean, means[self.states :], output[self.states + UNPUBLISHED :], slide
 
     def root(self, whitener: Tensor) -> Tensor:
         """d x d x N, by substitution: PyTorch's batched solvers are slower on such small ones."""
