@@ -68,9 +68,10 @@ def test_a_bad_value_of_any_parameter_is_refused_with_its_reason(live):
     for name in setting_fields():
         for value in ("é !", math.nan, -(2**63), [math.inf], [b"\xff"], None):
             result = peer.set("ocular", name, value)
-            is_a_folder = name in ("learning.save_to", "terrain.weights") and value == "é !"
-            assert result.successful == is_a_folder, (name, value)
+            takes_any_text = name in ("learning.save_to", "terrain.weights", "odometry.base_frame")
+            assert result.successful == (takes_any_text and value == "é !"), (name, value)
             assert "internal error" not in result.reason
+    assert peer.set("ocular", "odometry.base_frame", "").successful
     live.connect()
     assert live.play()["status"][-1] == 0
 

@@ -157,7 +157,7 @@ def test_a_lack_of_stops_is_explained_by_what_the_guard_does_about_it(forwards):
     assert "weakest hard braking that was met, 0.8 m/s²" in told(blind(weakest_braking=0.8))
     seeing = replace(blind(grip_limits=np.ones(256)), settings=synthetic.SETTINGS)
     seeing = replace(seeing, known_ground=KnownGround.anything(1))
-    assert "than this ground has shown gets the fallback" in told(seeing)
+    assert "no more grip than this ground has shown" in told(seeing)
 
 
 def test_what_was_never_driven_is_named(forwards):
