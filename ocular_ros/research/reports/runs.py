@@ -104,7 +104,7 @@ def charge_picture(bare: Charge, guarded: Charge) -> Picture:
     on_ice = bare.poses[world.terrain_at(bare.poses) == ICE, 1]
     chart.axhspan(on_ice.min() - ROBOT_RADIUS, on_ice.max(), color=_COLOURS[1], alpha=0.4, lw=0)
     chart.set(xlabel="speed (m/s)", xlim=(0, None), title="The same driver on the same ice")
-    chart.legend(loc="center left", frameon=False)
+    chart.legend(loc=(0.02, 0.72), frameon=False)
     roads[0].set_ylabel("y (m)")
     return picture_of(figure)
 
