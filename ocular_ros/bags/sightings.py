@@ -16,7 +16,7 @@ from ocular_ros.readings import SECOND, MaskImage, Odometry
 from ocular_ros.settings import ClassSettings, Settings
 from ocular_ros.stream import Stream
 from ocular_ros.stream.camera_watch import View
-from ocular_ros.terrain.map import GROUND_BAND, GROUND_BAND_PER_METRE
+from ocular_ros.terrain.map import is_raised
 from ocular_ros.terrain.mount import rotation_matrix
 
 # The shares are judgements. They have been tried only on simulated masks.
@@ -158,7 +158,7 @@ class Sightings:
         points = (sampler.rays[:, some] * view.depths[some]).T + sampler.origin
         is_used = (names >= 0) & np.isfinite(points).all(axis=1) & (points[:, 2] < sampler.ceiling)
         names, points, depths = names[is_used], points[is_used], view.depths[some][is_used]
-        raised = points[:, 2] > GROUND_BAND + GROUND_BAND_PER_METRE * depths
+        raised = is_raised(points[:, 2], depths)
         np.add.at(self.census, (raised.astype(int), names), 1)
         np.add.at(self._levels, ((points[:, 2] > _FOOT).astype(int), names), 1)
         self.views += 1

@@ -63,7 +63,7 @@ def grip_limits(
     """
     if dynamics.command == "accel" or "vx" not in dynamics.state:
         return ANY_GRIP
-    row, dt = dynamics.state.index("vx"), dynamics.dt
+    _, row, dt = Grip.of(ANY_GRIP, dynamics)
     twist, after, slope = (
         np.ascontiguousarray(each.T, dtype=float)
         for each in (data.twist, data.outcome[:, row], data.history[:, SLOPE])

@@ -14,7 +14,7 @@ from ocular_ros.stream.faults import Faults
 from ocular_ros.stream.frames import Frame
 from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import UNKNOWN
-from ocular_ros.terrain.map import GROUND_BAND, GROUND_BAND_PER_METRE
+from ocular_ros.terrain.map import GROUND_BAND, is_raised
 
 _MOVED_METRES, _TURNED_RADIANS = 0.08, 0.02
 """More than a map cell, and than a few pixels of a small image. Less may show in no sample."""
@@ -121,7 +121,7 @@ def _depth_could_repeat(view: View, way: complex, turn: float) -> bool:
     if _is_noisy(view.frame.depth):
         return False
     chosen, points = _scenery(view, view.depths < _FARTHEST)
-    raised = points[:, 2] > GROUND_BAND + GROUND_BAND_PER_METRE * view.depths[chosen]
+    raised = is_raised(points[:, 2], view.depths[chosen])
     return _looks_the_same(points[:, :2], raised, way, turn)
 
 

@@ -26,6 +26,11 @@ _SHARE_OF_A_BLOCKED_VIEW = 0.7
 """A frame so full of raised points shows that the camera works, although it shows no ground."""
 
 
+def is_raised(heights: Floats, depths: Floats) -> Bools:
+    """Whether points at these heights and depths (m) lie above the band that counts as ground."""
+    return np.asarray(heights > GROUND_BAND + GROUND_BAND_PER_METRE * depths)
+
+
 class Grid(NamedTuple):
     """Class codes on an axis-aligned grid in `odom`."""
 
