@@ -1,5 +1,6 @@
 """The calibration drive: what to ask of the guard, so that the robot gathers the data it lacks."""
 
+import cmath
 import math
 from collections import Counter
 from typing import NamedTuple
@@ -54,6 +55,7 @@ class CalibrationDrive:
         overshoot = limits.drive_speed * (1 / limits.drive_turn_rate + _LONGEST)
         share = np.clip(1 - overshoot / limits.drive_radius, *_TURNING_BACK)
         self._inner_radius = share * limits.drive_radius
+        self._rim = (self._inner_radius + limits.drive_radius) / 2
         self._seen: set[int] = set()
         self._wanted: dict[int, float] = {}
         """The seconds of data on each terrain that has too little."""
@@ -79,7 +81,8 @@ class CalibrationDrive:
             return None
         self._stamp, held = now.stamp, (now.stamp - leg.start.stamp) / SECOND
         at_rest = math.hypot(*now.twist[:2]) < self._settings.planner.rest_speed / 2
-        if held >= leg.seconds or (not leg.speed and at_rest and held >= _SHORTEST):
+        has_stopped = not leg.speed and at_rest and held >= _SHORTEST
+        if held >= leg.seconds or has_stopped or (leg.speed > 0 and self._way_back(now)):
             self._take_stock()
             if self.outcome:
                 return None
@@ -119,12 +122,21 @@ class CalibrationDrive:
         elif self._stamp - self._start.stamp > limits.drive_duration * SECOND:
             self.outcome = f"its time is up, with too little data on {self.lacking}"
 
+    def _way_back(self, now: Odometry) -> float:
+        """For a robot that faces outward at the rim, 1 to turn left or -1 to turn right; else 0."""
+        x, y, yaw = now.planar_pose
+        inward = (complex(*self._start.position[:2]) - complex(x, y)) * cmath.rect(1, -yaw)
+        return math.copysign(1, inward.imag) if abs(inward) > self._rim and inward.real < 0 else 0
+
     def _next_leg(self, now: Odometry) -> _Leg:
         leg, rng, limits = self._leg, self._rng, self._settings.learning
         creep = min(self._settings.planner.creep_speed, limits.drive_speed)
-        if leg.speed > 0 and math.dist(now.position, leg.start.position) < creep * leg.seconds / 4:
-            # The guard holds it back, so it backs out, on the arc that is known to be clearest.
+        moved, way_back = math.dist(now.position, leg.start.position), self._way_back(now)
+        if way_back or (leg.speed > 0 and moved < creep * leg.seconds / 4):
+            # It has found no room to turn back, or the guard holds it. So it backs out, on the
+            # arc that is known to be clearest.
             turn = limits.drive_turn_rate * np.array([-1, -0.5, 0.5, 1])
+            turn = turn[turn * way_back >= 0]
             path = _arcs(now, np.full(len(turn), -creep * _LONGEST), turn * _LONGEST)
             room = self._room(path, self._blocked | (np.arange(256) == UNKNOWN)).sum(axis=0)
             return _Leg(now, _LONGEST, -creep, turn[room.argmax()])

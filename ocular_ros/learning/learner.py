@@ -113,7 +113,7 @@ class Learner:
         fresh = self.store.added - self._fit.rows_before
         if self._pending or fresh < (_ROWS_AFTER_A_FAILURE if self.problem else _FEWEST_NEW_ROWS):
             return False
-        if self._trial is not None and len(self._trial) < FEWEST_OUTCOMES:
+        if self._trial is not None and not self._trial.is_long_enough:
             return False
         return (
             sum(self._fell_back) >= _FALLBACKS_WORTH_A_FIT

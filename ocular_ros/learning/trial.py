@@ -43,12 +43,17 @@ class Trial:
             self._tried[threshold] += 1
 
     @property
+    def is_long_enough(self) -> bool:
+        """An outcome that the running model had no answer for counts twice: little is at stake."""
+        return bool(len(self) + self._scores[1, 2].sum() >= FEWEST_OUTCOMES)
+
+    @property
     def is_won(self) -> bool:
         """Whether the candidate's regions are no larger, with both scaled to cover 1 - alpha.
 
         Where both fall back neither claims anything, so those outcomes are a draw.
         """
-        if len(self) < FEWEST_OUTCOMES:
+        if not self.is_long_enough:
             return False
         contested = self._scores[:, :, ~self._scores[:, 2].all(axis=0)]
         if not contested.size:
