@@ -24,7 +24,7 @@ from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
 from ocular_ros.settings.file import save_settings
 
-_FRAMES, _WARM_SECONDS = 170, 2
+_FRAMES, _LEARNING_FRAMES, _WARM_SECONDS = 170, 400, 2
 _BASELINE = [sys.executable, "-m", "benchmarks.plain_nodes"]
 
 Script = list[tuple[int, str, str, bytes]]
@@ -40,7 +40,7 @@ class Measured(NamedTuple):
     delays: np.ndarray
     speeds: np.ndarray
     """That it predicted."""
-    inputs: dict[str, str]
+    diagnostics: dict[str, str]
 
 
 def run() -> None:
@@ -49,8 +49,16 @@ def run() -> None:
         calibrator, plain = commands_in(Path(folder))
         large = script_of(1280, 720)
         compare_cpu(calibrator, plain, large)
-        compare_delays(calibrator, "160x120", script_of(160, 120), "echo")
-        compare_delays(calibrator, "1280x720", large, "echo", "bare")
+        for size, script in (("160x120", script_of(160, 120)), ("1280x720", large)):
+            ours = play(calibrator, busy := with_more_commands(script)).delays
+            for baseline in ("echo", "bare"):
+                theirs = play([*_BASELINE, baseline], busy).delays
+                compare_delays(f"{size}, against {baseline}", ours, theirs, 1 / 1.5)
+        busy = with_more_commands(script_of(160, 120, _LEARNING_FRAMES))
+        # It starts from no model, so that the worker hardly rests and models are swapped often.
+        learning, fixed = (play(each, busy) for each in (calibrator[:-2], calibrator))
+        assert int(learning.diagnostics["models taken"]) >= 3
+        compare_delays("learning, against not", learning.delays, fixed.delays, 1 / 2)
 
 
 def commands_in(folder: Path) -> tuple[list[str], list[str]]:
@@ -71,31 +79,32 @@ def compare_cpu(calibrator: list[str], plain: list[str], script: Script) -> None
     compare("CPU for each 1280x720 frame", ours.cpu / 10, theirs.cpu / 10, 1)
     compare("the same, against a node that only receives", ours.cpu / 10, bare.cpu / 10)
     print(f"  resident: {ours.resident / 1e6:.0f} MB")
-    inputs = play(calibrator, script, rate=3).inputs
+    inputs = play(calibrator, script, rate=3).diagnostics
     drops = {name: count for name, count in inputs.items() if name.startswith("dropped")}
     print(f"  at 30 Hz: {inputs['frames mapped']} of {_FRAMES} frames mapped; drops: {drops}")
 
 
-def compare_delays(calibrator: list[str], name: str, script: Script, *baselines: str) -> None:
-    """With seven commands for each frame, at random moments, so that some have to wait for it."""
+def compare_delays(name: str, ours: np.ndarray, theirs: np.ndarray, target: float) -> None:
+    """Their medians, and their 99th percentiles, which the `target` is for."""
+    for share, wanted in ((50, None), (99, target)):
+        delays = (np.percentile(each, share) for each in (ours, theirs))
+        compare(f"command to Gaussian, p{share}, {name}", *delays, wanted)
+
+
+def with_more_commands(script: Script) -> Script:
+    """Seven commands for each frame, at random moments, so that some have to wait for it."""
     rng, others = np.random.default_rng(0), [each for each in script if each[1] != "cmd_vel"]
     commands = [
         (stamp + int((number + rng.uniform(0, 0.8)) * SECOND / 70), topic, *rest)
         for stamp, topic, *rest in script
         for number in range(7 * (topic == "cmd_vel"))
     ]
-    busy = sorted(others + commands, key=lambda entry: entry[0])
-    ours = play(calibrator, busy).delays
-    for baseline in baselines:
-        theirs = play([*_BASELINE, baseline], busy).delays
-        for share, target in ((50, None), (99, 1 / 1.5)):
-            delays = (np.percentile(each, share) for each in (ours, theirs))
-            compare(f"command to Gaussian, {name}, p{share}, against {baseline}", *delays, target)
+    return sorted(others + commands, key=lambda entry: entry[0])
 
 
-def script_of(width: int, height: int) -> Script:
+def script_of(width: int, height: int, frames: int = _FRAMES) -> Script:
     """A drive with a camera of that size."""
-    messages = messages_of(drive(with_camera(width, height), _FRAMES))
+    messages = messages_of(drive(with_camera(width, height), frames))
     return [(stamp, topic, each.__msgtype__, cdr.encode(each)) for topic, stamp, each in messages]
 
 
@@ -136,5 +145,6 @@ def play(command: list[str], script: Script, rate: float = 1) -> Measured:
         process.wait(20)
         executor.shutdown()
         node.destroy_node()
-    inputs = {pair.key: pair.value for report in reports for pair in report.status[0].values}
-    return Measured(cpu, resident, np.array(delays), np.array(speeds), inputs)
+    parts = (part for report in reports for part in report.status)
+    said = {pair.key: pair.value for part in parts for pair in part.values}
+    return Measured(cpu, resident, np.array(delays), np.array(speeds), said)

@@ -1,6 +1,5 @@
 """The `ocular_guard` node, between whatever commands the robot and its base."""
 
-import sys
 import time
 
 from ocular_ros.errors import OcularError
@@ -16,8 +15,6 @@ from ocular_ros.settings import Settings
 from ocular_ros.settings.topics import GUARDED
 
 _INTERVENING = ("limiting", "braking")
-_THREAD_SWITCH_SECONDS = 1e-4
-"""By default a model that is being loaded would keep a command waiting for 5 ms at a time."""
 
 
 class GuardNode(DriverNode[Guard]):
@@ -34,7 +31,6 @@ class GuardNode(DriverNode[Guard]):
                     "hear itself and the base would hear the unchecked commands: point your "
                     f"planner at a topic of its own, and name that in topics.{wish}"
                 )
-        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         self._said, self._interventions, self._last_intervention = "", 0, "none"
         self.on_change()
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ from ocular_ros.nodes.signals import launcher_has_gone, on_stop_signals
 from ocular_ros.settings.ros_parameters import check_readable_by_ros
 
 _STOP_CHECK_SECONDS = 0.5
+_THREAD_SWITCH_SECONDS = 1e-4
+"""By default a thread that loads a model would keep a command waiting for 5 ms at a time."""
 
 
 class Stoppable:
@@ -84,6 +87,7 @@ def spin(node: Any) -> None:
     # A full collection of everything that was imported would hold up a command for 100 ms.
     gc.freeze()
     keep_freed_memory()
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     try:
         while not (signals and node.on_stop()):
             try:

@@ -60,7 +60,8 @@ class Subscriptions:
     """Calls `callback` with all that has arrived on `inputs`, oldest first.
 
     The executor takes one message from each subscription in turn, which would reorder a backlog.
-    So messages are held until a whole turn brings none, and are then sorted.
+    So messages are held until a whole turn brings none, and are then sorted. One that comes alone
+    need not wait: every other queue was empty, so nothing older can follow it.
 
     Where the order cannot be known the input listed first goes first: list odometry before the
     commands that start from it.
@@ -180,6 +181,10 @@ class Subscriptions:
         # No backlog outlasts the deepest queue, so a flood cannot hold the messages for ever.
         deepest = max(each.depth for each in self.inputs.values())
         received = sum(each.received for each in self.inputs.values())
+        if not turns and len(self._held) == 1 and not self._due:
+            self._is_collecting = False
+            self._deliver()
+            return
         if received > received_before and turns < deepest:
             self._node.executor.create_task(self._after_turn, received, turns + 1)
             return
