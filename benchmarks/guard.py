@@ -1,20 +1,22 @@
 """The delay that the guard adds to a command over DDS, against an rclpy relay."""
 
 import cmath
+import math
 import signal
 import sys
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from geometry_msgs.msg import Accel, Vector3
+from geometry_msgs.msg import Twist, Vector3
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from benchmarks.common import ROOT, compare, verdict
-from benchmarks.ros import await_next, isolated_context
-from ocular_ros.installed import shipped_model
+from benchmarks.common import ROBOT, ROOT, compare, verdict
+from benchmarks.ros import arguments_in, await_next, isolated_context
 from ocular_ros.messages.motion import odometry_from
 from ocular_ros.nodes.scenario import node_command, running_nodes
 
@@ -22,15 +24,15 @@ _WARM_COMMANDS = 20
 _SPEED = 1.5
 _ENDS = (22, 2)
 """Along the road, in metres from the start. There is ice between them."""
+_SIMULATOR = ["-p", f"simulator.delay:={ROBOT.physics.delay}", "-p", "simulator.slip:=true"]
 _TARGET_SECONDS = 0.005
 
 
 def run(commands: int = 1000) -> None:
     """Commands at about 20 Hz, at random moments, drive the simulated robot to and fro."""
-    arguments = ["--params-file", str(ROOT / "config/simulator.yaml"), "--log-level", "error"]
-    arguments += ["-p", f"model:={shipped_model()}"]
     relay = [sys.executable, "-m", "benchmarks.plain_nodes", "relay"]
-    with isolated_context():
+    with TemporaryDirectory() as folder, isolated_context():
+        arguments = [*arguments_in(Path(folder)), *_SIMULATOR]
         (ours, speed, resident), (plain, *_) = (
             _drive(each, arguments, commands) for each in (node_command("guard", arguments), relay)
         )
@@ -48,8 +50,8 @@ def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[f
     executor.add_node(node)
     odometry, answers, delays, speeds, leg = [], [], [], [], 0
     node.create_subscription(Odometry, "odom", odometry.append, 1)
-    node.create_subscription(Accel, "cmd_accel", answers.append, 10, raw=True)
-    wishes = node.create_publisher(Accel, "cmd_accel_in", 10)
+    node.create_subscription(Twist, "cmd_vel", answers.append, 10, raw=True)
+    wishes = node.create_publisher(Twist, "cmd_vel_in", 10)
     with running_nodes(arguments, ("simulator", "calibrator")):
         process = psutil.Popen(command, cwd=ROOT)
         try:
@@ -61,9 +63,10 @@ def _drive(command: list[str], arguments: list[str], count: int) -> tuple[list[f
                 reading = odometry_from(odometry[-1])
                 (x, y, yaw), velocity = reading.planar_pose, complex(*reading.twist[:2])
                 leg += abs(_ENDS[leg % 2] - x) < 1
-                wanted = cmath.rect(_SPEED, cmath.phase(complex(_ENDS[leg % 2] - x, -4 * y)) - yaw)
-                push = 1.5 * (wanted - velocity) / max(abs(wanted - velocity), 1)
-                wish, sent = Accel(linear=Vector3(x=push.real, y=push.imag)), time.perf_counter()
+                turn = cmath.phase(complex(_ENDS[leg % 2] - x, -2 * y) * cmath.rect(1, -yaw))
+                ahead = _SPEED * max(math.cos(turn), 0.0)
+                wish = Twist(linear=Vector3(x=ahead), angular=Vector3(z=min(max(turn, -1.0), 1.0)))
+                sent = time.perf_counter()
                 wishes.publish(wish)
                 await_next(executor, answers, 1)
                 delays.append(time.perf_counter() - sent)

@@ -15,14 +15,12 @@ from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from benchmarks.common import ROBOT, ROOT, compare, drive, fitted, messages_of, with_camera
-from benchmarks.ros import await_next, isolated_context
-from ocular_ros.api import save
+from benchmarks.common import ROOT, compare, drive, fitted, messages_of, with_camera
+from benchmarks.ros import arguments_in, await_next, isolated_context
 from ocular_ros.messages import cdr
 from ocular_ros.nodes.endpoints import message_class
 from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
-from ocular_ros.settings.file import save_settings
 
 _FRAMES, _LEARNING_FRAMES, _WARM_SECONDS = 170, 400, 2
 _BASELINE = [sys.executable, "-m", "benchmarks.plain_nodes"]
@@ -63,11 +61,8 @@ def run() -> None:
 
 def commands_in(folder: Path) -> tuple[list[str], list[str]]:
     """The command lines of our node and the plain one, whose files are put in `folder`."""
-    save(fitted(), folder / "model")
-    save_settings(ROBOT.settings, folder / "robot.yaml")
     (folder / "model.pkl").write_bytes(pickle.dumps(fitted()))
-    arguments = ["--params-file", str(folder / "robot.yaml"), "--log-level", "error"]
-    calibrator = node_command("calibrator", [*arguments, "-p", f"model:={folder / 'model'}"])
+    calibrator = node_command("calibrator", arguments_in(folder))
     return calibrator, [*_BASELINE, "plain", str(folder / "model.pkl")]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from geometry_msgs.msg import Accel, Twist
+from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
@@ -41,8 +41,8 @@ class Relay(Node):
 
     def __init__(self) -> None:
         super().__init__("baseline")
-        commands = self.create_publisher(Accel, "cmd_accel", 10)
-        self.create_subscription(Accel, "cmd_accel_in", lambda each: commands.publish(each), 10)
+        commands = self.create_publisher(Twist, "cmd_vel", 10)
+        self.create_subscription(Twist, "cmd_vel_in", lambda each: commands.publish(each), 10)
 
 
 class Bare(Echo):

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from rclpy.node import Node
@@ -22,6 +23,7 @@ NO_SUBSCRIPTION_EVENTS = SubscriptionEventCallbacks(use_default_callbacks=False)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
+@cache
 def message_class(typename: str) -> Any:
     """The rclpy class of a message type, or None where its package is not installed."""
     package, kind, name = typename.split("/")

@@ -201,6 +201,8 @@ class Subscriptions:
 
 def _in_order_of_arrival(held: list[tuple[int, Received]], names: list[str]) -> list[Received]:
     """Without timestamps, each input's messages are taken to have come evenly spaced."""
+    if len(held) == 1:
+        return [held[0][1]]
     totals = Counter(message.name for _, message in held)
     seen: Counter[str] = Counter()
     keys = []

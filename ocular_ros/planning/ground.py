@@ -66,10 +66,7 @@ class GroundCache:
     def update(self, grid: Grid, pose: Floats) -> None:
         """Follow `grid`, and encode the ground exactly at the `pose` (1 x 3) of the start."""
         self._updates = self._updates % 2**20 + 1  # It is stored in float32.
-        if self.follows_map and (
-            grid[1:] != self._given[1:] or not np.array_equal(grid.codes, self._given.codes)
-        ):
-            self._follow(grid)
+        self.follow(grid)
         (self.latents[-1],), (self._status_at_start,) = self._describe(grid, pose)
         self.cells = Cells(
             self.grid, self._blocked, self._signatures, self._encoded, self.status, self.latents,
@@ -98,7 +95,12 @@ class GroundCache:
             crop_footprints(grid, poses, self.model.settings.footprint), poses
         )
 
-    def _follow(self, grid: Grid) -> None:
+    def follow(self, grid: Grid) -> None:
+        """Take in a map, if it is new, so that `update` finds it digested."""
+        if not self.follows_map or (
+            grid[1:] == self._given[1:] and np.array_equal(grid.codes, self._given.codes)
+        ):
+            return
         self._given, resolution = grid._replace(codes=grid.codes.copy()), 2 * grid.resolution
         codes = _halved(self._given.codes, self._blocked)
         reach, size = math.ceil(_WIDEST_GAP / 2 / resolution - 1e-6), len(codes)

@@ -36,7 +36,7 @@ class Guard(Driver):
         """Take in the map and digest it at once, so that no command has to wait for that."""
         super().add_grid(grid, now)
         if self._wish is not None and (odometry := self.supervisor.fresh_odometry(now)):
-            self.rollouts.ground.update(grid, np.array([odometry.planar_pose]))
+            self.rollouts.ground.follow(grid)
             self.rule.fields(odometry.planar_pose)
 
     def command(self, wish: Floats, now: float) -> Decision:
