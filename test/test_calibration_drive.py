@@ -1,11 +1,13 @@
 import math
 
 import numpy as np
+import pytest
 
 from ocular_ros.api import Odometry, Robot, Simulator, world_named
 from ocular_ros.calibrator import Calibrator
 from ocular_ros.learning.drive import CalibrationDrive
 from ocular_ros.learning.store import Store
+from ocular_ros.model.preset import preset_model
 from ocular_ros.planning.guard import Guard
 from ocular_ros.research.experiments.trial import relay
 from ocular_ros.settings.learning import LearningSettings
@@ -51,3 +53,24 @@ def test_it_gathers_stops_on_each_terrain_within_its_limits_and_says_when_it_has
     assert (afar.wish(), afar.outcome) == (None, "the robot has left learning.drive_radius")
     calibrator.stream.faults.report("depth frozen", "frozen", certain=True)
     assert (again.wish(), again.outcome) == (None, "stopped by a fault in the inputs")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_stays_within_its_radius_on_a_road_too_narrow_to_turn_in(seed):
+    robot, limits = Robot.on_ice("unicycle"), LearningSettings(drive_radius=3.0)
+    planner = robot.settings.planner.model_copy(update={"robot_radius": 0.8, "creep_speed": 0.6})
+    settings = robot.settings.model_copy(update={"learning": limits, "planner": planner})
+    simulator, model = Simulator(world_named("practice"), robot, seed), preset_model(settings)
+    simulator.place(start := (0.0, -10.0, 1.6))
+    simulator.stamp = seed  # It seeds the drive.
+    calibrator = Calibrator(model, settings, lambda _: None)
+    store = Store(Recorder(settings).result(), model.dynamics, 12_000)
+    simulator.observe(calibrator.stream)
+    drive, away = CalibrationDrive(calibrator, store, settings, simulator.odometry), []
+    while len(away) < 400 and (wish := drive.wish()) is not None:
+        calibrator.stream.add_command(wish)
+        simulator.step(wish)
+        simulator.observe(calibrator.stream)
+        away.append(math.dist(simulator.pose[:2], start[:2]))
+    assert drive.outcome == ""
+    assert 1.5 < max(away) < 3

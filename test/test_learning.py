@@ -144,6 +144,8 @@ def test_candidates_are_compared_at_equal_coverage(on_road):
     assert wins(scaled(on_road, 100), simpler)
     assert not wins(scaled(simpler, 1e-4), on_road)
     assert not wins(on_road, simpler, unseen[:20])
+    assert wins(on_road, preset_model(SETTINGS), unseen[:15])
+    assert not wins(on_road, preset_model(SETTINGS), unseen[:14])
 
 
 def test_a_swap_keeps_the_widening_that_its_trial_did_not_test(on_road):

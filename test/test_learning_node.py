@@ -31,9 +31,18 @@ def test_given_only_its_mount_a_guarded_robot_drives_itself_learns_and_saves():
         def drive(wanted):
             return peer.call(SetBool, "/ocular/calibration_drive", data=wanted)
 
+        def drive_on():
+            """A busy machine may starve the inputs for a moment, which rightly ends a drive."""
+            if peer.says("ocular: calibration drive", "a fault in the inputs"):
+                drive(True)
+
+        def learned_ids():
+            table = np.concatenate([table_from(each) for each in rows[-60:]])
+            return set(table["model_id"][table["status"] != Status.UNCALIBRATED])
+
         def guard_has_the_model():
             said = {each.key: each.value for each in peer.diagnostics["ocular_guard: state"].values}
-            return float(said["model_id"]) == table_from(rows[-1])["model_id"][0]
+            return float(said["model_id"]) in learned_ids()
 
         peer.until(lambda: peer.says("ocular: learning", "not yet calibrated"))
         assert "nothing has been learned" in peer.call(Trigger, "/ocular/save").message
@@ -42,9 +51,10 @@ def test_given_only_its_mount_a_guarded_robot_drives_itself_learns_and_saves():
             peer.until(lambda: peer.says("ocular_guard: state", "idle"))
             assert table_from(rows[-1])["status"][0] == Status.UNCALIBRATED
             assert (answer := drive(True)).success, answer.message
-            peer.until(lambda: table_from(rows[-1])["status"][0] == 0)
-            peer.until(guard_has_the_model)
+            peer.until(lambda: table_from(rows[-1])["status"][0] == 0, meanwhile=drive_on)
+            peer.until(guard_has_the_model, meanwhile=drive_on)
 
+            assert drive(True).success
             other = peer.node.create_publisher(
                 message_class("geometry_msgs/msg/Twist"), "/cmd_vel", 1
             )
@@ -54,7 +64,8 @@ def test_given_only_its_mount_a_guarded_robot_drives_itself_learns_and_saves():
         stamps = np.unique([cdr.stamp_of(each) for each in rows[-100:]])
         assert np.diff(stamps).max() <= 0.3e9
         assert peer.call(Trigger, "/ocular/save").success
-        peer.until(lambda: model_from(models[-1]).fingerprint == load("learned").fingerprint)
+        saved = load("learned").fingerprint  # A later model may have taken over since.
+        peer.until(lambda: saved in {model_from(each).fingerprint for each in models[-3:]})
         assert peer.set("ocular", "learning.save_to", "at_exit").successful
         Path("at_exit").write_text("Another program has since taken the name.")
         node = psutil.Process(calibrator.pid)

@@ -91,6 +91,7 @@ def extract(
 
     def prepare(stream: Stream) -> None:
         stream.mapper.colour.backbone, stream.mapper.colour.album = backbone, album
+        stream.mapper.terrain.finds_obstacles = backbone is not None
 
     with Bag(path) as bag:
         extraction, _ = read_bag(bag, settings, progress, prepare)

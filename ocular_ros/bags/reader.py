@@ -92,12 +92,12 @@ class Bag:
             wanted = [each for each in reader.connections if _topic(each) in topics]
             wanted = [each for each in wanted if not typenames or _typename(each) in typenames]
             names = {each.id: (_topic(each), _typename(each)) for each in wanted}
-            read = 0
+            read, is_ros1 = 0, file.suffix == ".bag"
             with _blaming(file):
                 for connection, log_time, data in reader.messages(wanted) if wanted else ():
                     topic, typename = names[connection.id]
                     raw: bytes | memoryview = data
-                    if file.suffix == ".bag":
+                    if is_ros1:
                         if typename in TYPESTORE.types:
                             raw = TYPESTORE.ros1_to_cdr(raw, typename)
                     elif raw[:4] == _ZSTD_MAGIC:

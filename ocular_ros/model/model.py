@@ -99,6 +99,12 @@ class Model:
         return dict(enumerate(self.settings.classes.names, 1))
 
     @cached_property
+    def driven_terrains(self) -> dict[int, str]:
+        """Those of `terrain_names` on which it gives calibrated answers."""
+        driven = self.known_ground.driven
+        return {code: name for code, name in self.terrain_names.items() if driven[code]}
+
+    @cached_property
     def latent_units(self) -> int:
         """L, the length of a latent."""
         cells = self.settings.footprint.cells

@@ -32,11 +32,7 @@ def terrain_grades(model: Model) -> ClassCodes:
     """
     grades = np.full(256, HIGHEST_GRADE, dtype=np.uint8)
     grades[UNKNOWN] = NO_GRADE
-    codes = [
-        code
-        for code in range(1, len(model.settings.classes.names) + 1)
-        if model.known_ground.driven[code]
-    ]
+    codes = list(model.driven_terrains)
     if not (codes and model.encoder):
         return grades
     try:

@@ -14,7 +14,6 @@ from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.history import SLOPE
 from ocular_ros.planning.commands import moves
 from ocular_ros.report.terrains import (
-    driven_terrains,
     leaf_terrain_name,
     rows_by_terrain,
 )
@@ -69,7 +68,7 @@ def fastest_stops(model: Model, data: Transitions) -> dict[str, float]:
 
 
 def _driven_rows(model: Model, data: Transitions) -> dict[str, Bools]:
-    names = driven_terrains(model)
+    names = model.driven_terrains
     return {names[c]: rows for c, rows in rows_by_terrain(model, data).items() if c in names}
 
 

@@ -15,7 +15,6 @@ from ocular_ros.model.model import Model
 from ocular_ros.model.tube import extended
 from ocular_ros.model.windows import recorded_windows
 from ocular_ros.planning.grading import stopping_distances
-from ocular_ros.report.terrains import driven_terrains
 
 TUBE_SECONDS = 1.0
 _MOST_WINDOWS, _MOST_ROWS = 3000, 5000
@@ -104,7 +103,7 @@ def recorded_tubes(evaluation: Evaluation) -> Tubes | None:
 def calibrated_ranges(model: Model) -> dict[str, Range]:
     """By terrain. A baseline that answers for any motion has none."""
     ranges = {}
-    for code, name in driven_terrains(model).items():
+    for code, name in model.driven_terrains.items():
         shared = (model.known_ground.counts_as[code], 0)
         bounds = np.array([leaf.bounds for leaf in model.leaves if leaf.terrain in shared])
         if len(bounds) and bounds.max() < _ANY_SPEED:
@@ -126,7 +125,7 @@ def stops(model: Model) -> dict[str, dict[float, float | None]]:
                     speeds, stopping_distances(model, code, speeds).tolist(), strict=True
                 )
             }
-            for code, name in driven_terrains(model).items()
+            for code, name in model.driven_terrains.items()
             if speeds
         }
     except OcularError:  # It is not known how to stop this kind of robot.

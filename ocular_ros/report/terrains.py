@@ -20,10 +20,3 @@ def rows_by_terrain(model: Model, data: Transitions) -> dict[int, Bools]:
     """For the code of each terrain that `data` met, the rows with it under the robot."""
     terrain = data.terrain if model.settings.terrain.has_camera else np.zeros(len(data), int)
     return {code: rows for code in model.terrain_names if (rows := terrain == code).any()}
-
-
-def driven_terrains(model: Model) -> dict[int, str]:
-    """Those of `Model.terrain_names` on which the model gives calibrated answers."""
-    return {
-        code: name for code, name in model.terrain_names.items() if model.known_ground.driven[code]
-    }

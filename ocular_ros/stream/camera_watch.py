@@ -27,6 +27,8 @@ _OWN_BODY = 1.0
 """Within this distance (m), what is off the ground may be the robot itself."""
 _FARTHEST = 15.0
 """Metres. Farther scenery hardly moves in the image."""
+_ROUNDING = 0.0011
+"""Metres: just over what depth in whole millimetres strays from a plane."""
 
 
 class View(NamedTuple):
@@ -114,7 +116,7 @@ def _is_noisy(image: DepthImage) -> bool:
     # Across a plane, the inverse of depth is linear in the pixel.
     error = np.abs(coarse[:, 1:-1] - 2 / (1 / coarse[:, :-2] + 1 / coarse[:, 2:]))
     error = error[np.isfinite(error)]
-    return len(error) > 30 and float(np.median(error)) > 0.0011
+    return len(error) > 30 and float(np.median(error)) > _ROUNDING
 
 
 def _depth_could_repeat(view: View, way: complex, turn: float) -> bool:

@@ -22,6 +22,14 @@ _STILL = 0.02
 """m/s and rad/s: above the noise of odometry at rest."""
 _STEEPEST_BASE = math.radians(40)
 """Twice the steepest ground that is mapped as such, and well short of a frame on its side."""
+_FARTHEST_NEAR, _NEAREST_FAR = 100.0, 0.05
+"""Metres. A wrong unit is off by 1000, which takes ground at 0.1 to 50 m past one of these."""
+_FEWEST_KNOWN, _LEAST_GROUND = 0.05, 0.2
+"""Shares of a frame. Wrong ids match next to nothing, and with less ground a wall fills it."""
+_SLOWEST_ODOMETRY = 1.25
+"""Steps between readings. It lets odometry at the rate of the steps pass despite its jitter."""
+_CLEAR_DIFFERENCE = 0.3
+"""Of a displacement: the two frames differ by this at a heading of 17 degrees."""
 
 
 def check_frame(
@@ -38,7 +46,7 @@ def check_frame(
         return None
     ordered = np.sort(depths[valid])
     near, far = ordered[len(ordered) // 20], ordered[-len(ordered) // 4]
-    if near > 100 or far < 0.05:
+    if near > _FARTHEST_NEAR or far < _NEAREST_FAR:
         faults.report(
             "depth unit",
             f"the depth's Image.data reads as {near:.3g} to {far:.3g} m, so its unit is wrong: "
@@ -48,9 +56,9 @@ def check_frame(
     faults.report("depth unit", None)
     known = valid & (codes != UNKNOWN) & (codes != FOREIGN)
     low = valid & (sampler.origin[2] + np.where(valid, depths, 0) * rays[2] < GROUND_BAND)
-    if np.count_nonzero(known) > 0.05 * np.count_nonzero(valid):
+    if np.count_nonzero(known) > _FEWEST_KNOWN * np.count_nonzero(valid):
         faults.report("classes", None)
-    elif np.count_nonzero(low) > 0.2 * np.count_nonzero(valid):  # Else a wall may fill the view.
+    elif np.count_nonzero(low) > _LEAST_GROUND * np.count_nonzero(valid):
         faults.report(
             "classes",
             "the values in the mask's Image.data are not known classes: check classes.names and "
@@ -64,7 +72,7 @@ def check_frame(
 
 def fitting_step(period: float, dt: float) -> float | None:
     """A step (s) for odometry that comes each `period`, if `dt` is too short for it."""
-    return min(math.ceil(20 * period - 0.1) / 20, 2.0) if period > 1.25 * dt else None
+    return min(math.ceil(20 * period - 0.1) / 20, 2.0) if period > _SLOWEST_ODOMETRY * dt else None
 
 
 def check_rate(faults: Faults, periods: Sequence[float], dt: float) -> None:
@@ -102,12 +110,12 @@ def check_twist_frame(faults: Faults, readings: Sequence[Odometry]) -> None:
         complex((each[1:] + each[:-1]) / 2 @ seconds)
         for each in (velocity * np.exp(1j * poses[:, 2]), velocity)
     )
-    if abs(as_body - as_world) > 0.3 * abs(moved):  # Facing along x, the two frames agree.
+    if abs(as_body - as_world) > _CLEAR_DIFFERENCE * abs(moved):  # Along x they agree.
         faults.report(
             "twist frame",
             "Odometry.twist.linear is in the world frame, but must be in child_frame_id: fix the "
             "publisher (in Isaac Sim wire linearVelocity) or point topics.odom at another"
-            if abs(as_world - moved) < 0.3 * abs(as_body - moved)
+            if abs(as_world - moved) < _CLEAR_DIFFERENCE * abs(as_body - moved)
             else None,
         )
 

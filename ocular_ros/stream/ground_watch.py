@@ -31,6 +31,9 @@ NEXT_PLACE, _FAR_APART = 0.3, 1.0
 """Metres between the places of sightings: of the last few, and of those kept for longer."""
 _FEW, _ENOUGH, _MANY = 4, 9, 15
 """Sightings: the last metre's, the fewest whose median counts, and the most that it is taken of."""
+_BENT, _STRAIGHT = 0.4, 0.7
+"""Ratios of two readings' squared errors from a plane. Noise makes them alike, and a fault stops
+the robot, so calling the ground bent takes the clearer one."""
 
 
 class _Sighting(NamedTuple):
@@ -151,9 +154,10 @@ class GroundWatch:
             + ("the optical axis: unset" if self._depth_is_range else "each ray: set")
             + " camera.depth_is_range"
         )
-        is_bent = bool(otherwise < 0.4 * as_given)
-        self._is_straight = as_given < 0.7 * otherwise and "depth range" not in self._faults.active
-        if is_bent or as_given < 0.7 * otherwise:
+        is_bent = bool(otherwise < _BENT * as_given)
+        is_straight = as_given < _STRAIGHT * otherwise
+        self._is_straight = is_straight and "depth range" not in self._faults.active
+        if is_bent or is_straight:
             self._faults.report("depth range", problem if is_bent else None)
         return is_bent
 

@@ -34,6 +34,15 @@ _LONGEST_START = 1.2
 """Seconds that a base may take to answer a command at all."""
 _LONGEST_STANDSTILL = 0.4
 """Seconds for which a source may send the same message again."""
+_SHORTEST_FREEZE, _LONGEST_FREEZE, _LONGEST_HABIT = 0.35, 1.1, 0.5
+"""Seconds. A pose is frozen after three of its usual holds, but no sooner than three missed updates
+at 10 Hz, and no later than two at 2 Hz, the slowest source that is allowed for."""
+_WINDOWS = (0.3, 0.5, 0.8, 1.1)
+"""Seconds. A fast robot shows a clear motion in the first, and one at 0.15 m/s only in the last."""
+_MOSTLY_SHOWN = 0.6
+"""Of the pose's speed: more than half, so that the robot was surely up to speed."""
+_TWIST_SLACK, _TWIST_SLACK_SHARE = 0.2, 0.25
+"""A steady twist may differ from the pose by so much, through slip or a wrong wheel radius."""
 
 
 class _Hold:
@@ -48,12 +57,13 @@ class _Hold:
         if speed > _MOVING:
             self._usual *= math.exp(-seconds / 3)
         if changed or speed <= _MOVING:
-            self._usual = max(self._usual, min(self.seconds, 0.5))
+            self._usual = max(self._usual, min(self.seconds, _LONGEST_HABIT))
             self.seconds = self._distance = 0.0
             return False
         self.seconds += seconds
         self._distance += speed * seconds
-        return self._distance > 0.1 and self.seconds > min(max(3 * self._usual, 0.35), 1.1)
+        patience = min(max(3 * self._usual, _SHORTEST_FREEZE), _LONGEST_FREEZE)
+        return self._distance > _MOVING and self.seconds > patience
 
 
 class MotionWatch:
@@ -212,7 +222,7 @@ class MotionWatch:
         self._samples.append(Sample(reading, seconds, moved, self._action_at(reading.stamp)))
         self._sampled += 1
         samples = list(self._samples)[1:]
-        windows = [last_window(samples, span) for span in (0.3, 0.5, 0.8, 1.1)]
+        windows = [last_window(samples, span) for span in _WINDOWS]
         for axis in self._axes:
             self._check_axis(axis, samples, windows)
         self._check_frozen_twist(windows[2])
@@ -243,8 +253,8 @@ class MotionWatch:
         sudden = (
             speed != 0
             and len(samples) > len(short)
-            and samples[-len(short) - 1].odometry.twist[axis] / speed > 0.6
-            and short[-1].moved[axis] / short[-1].seconds / speed > 0.6
+            and samples[-len(short) - 1].odometry.twist[axis] / speed > _MOSTLY_SHOWN
+            and short[-1].moved[axis] / short[-1].seconds / speed > _MOSTLY_SHOWN
         )
         denials = (each for each in longer if is_suspect and denied_speed(axis, each))
         denied = short if sudden else next(denials, None)
@@ -276,6 +286,6 @@ class MotionWatch:
             return
         for axis in self._axes:
             speed = sum(each.moved[axis] for each in window) / seconds
-            if abs(speed - twist[axis]) > 0.2 + 0.25 * abs(twist[axis]):
+            if abs(speed - twist[axis]) > _TWIST_SLACK + _TWIST_SLACK_SHARE * abs(twist[axis]):
                 problem = "Odometry.twist is frozen while Odometry.pose moves otherwise"
                 self._faults.report("twist frozen", problem, certain=True)

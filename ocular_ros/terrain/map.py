@@ -12,7 +12,7 @@ from ocular_ros.terrain.appearance import AppearanceMap
 from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes, speck_codes
 from ocular_ros.terrain.mount import rotation_matrix
-from ocular_ros.terrain.obstacles import Obstacles
+from ocular_ros.terrain.obstacles import Obstacles, has_any
 
 GROUND_BAND = 0.15
 """How far above the robot's own ground a point may lie and vote as ground (m), at zero range."""
@@ -53,6 +53,8 @@ class TerrainMap:
         self._passable = class_flags(settings.classes, settings.classes.passable)
         self._specks = speck_codes(settings.classes)
         self._obstacles = Obstacles(settings)
+        self.finds_obstacles = True
+        """Footprints from masks leave them out, so a caller that wants only those may unset it."""
         footprint = settings.footprint
         self._under_robot = int(
             0.75 * footprint.cells * footprint.spacing / settings.map.resolution
@@ -125,21 +127,21 @@ class TerrainMap:
             located, codes, self.blocked, self._passable, classes, self._votes.ravel(),
             seen_in_frame, self._frame, self.blocked | self._specks, self._doubted.ravel(),
         )  # fmt: skip
-        raised, cells = 0, located >> 1
-        if usable := np.count_nonzero(cells >= 0):
+        is_blocked = False
+        if (self.finds_obstacles or not voted) and (usable := np.count_nonzero(located >= 0)):
             raised = self._obstacles.add_frame(
-                image, depths, codes, cells, sampler, to_grid, self._frame
+                image, depths, codes, located >> 1, sampler, to_grid, self._frame
             )
+            is_blocked = bool(raised > _SHARE_OF_A_BLOCKED_VIEW * usable)
         self.repaint()
-        return bool(voted or raised > _SHARE_OF_A_BLOCKED_VIEW * usable)
+        return bool(voted) or is_blocked
 
     def repaint(self) -> None:
         """Bring `grid` up to date."""
         self._codes[:] = self._classes
         if self.appearance:
             self.appearance.paint(self._codes, self._corner)
-        codes, standing = self._codes.ravel(), np.flatnonzero(self._obstacles.sightings > 0)
-        codes[standing[~self.blocked[codes[standing]]]] += RAISED
+        _mark_raised(self._codes, self._obstacles.sightings, self.blocked)
 
     def ground_in_last_frame(self) -> tuple[Ints, Ints]:
         """Its samples (M) of open ground, and the row and column of each (M x 2) in `odom`."""
@@ -192,6 +194,15 @@ def roll(layer: Array, right: int, up: int) -> None:
 
 def _overlap(shift: int, size: int) -> slice:
     return slice(min(max(shift, 0), size), max(min(size + shift, size), 0))
+
+
+@compiled
+def _mark_raised(codes: ClassCodes, sightings: Ints, blocked: Bools) -> None:
+    for row in range(len(codes)):
+        if has_any(sightings[row]):
+            for column in range(len(codes)):
+                if sightings[row, column] and not blocked[codes[row, column]]:
+                    codes[row, column] += RAISED
 
 
 @compiled
