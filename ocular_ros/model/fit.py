@@ -45,8 +45,8 @@ class Calibration:
     """One split of one data set, on which any number of methods can be fitted.
 
     An `eager` one is for a robot that waits for it. A terrain gets a leaf from seconds of data,
-    with no room to lower alpha later, and the networks train for less long. A `backbone` takes
-    the place of the one that `terrain.weights` names.
+    with no room to lower alpha later, and the networks train as suits few rows. A `backbone`
+    takes the place of the one that `terrain.weights` names.
     """
 
     def __init__(

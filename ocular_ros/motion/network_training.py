@@ -26,9 +26,12 @@ _BATCH = 192
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 70, 300, 3500
 """The most is reached at about a quarter of an hour of driving; more data then takes no longer."""
 _WEIGHT_DECAY, _RISING_SHARE, _LONGEST_GRADIENT = 0.1, 0.15, 1.0
-_BRIEF_BATCH, _BRIEF_EPOCHS, _MOST_BRIEF_STEPS = 96, 40, 2000
-_BRIEF_DECAY_ROWS = 800
-"""A prior counts for as much however few the rows, so its decay is this over their number."""
+_SCARCE_EPOCHS, _SCARCE_INPUT_SIZE = 100, 4.0
+"""Larger inputs let small weights tell a steady robot from one that has just been commanded."""
+_SCARCE_DECAY_ROWS, _SCARCE_SPARSITY_ROWS = 800, 100
+"""Priors for small weights, and for few inputs (a group lasso). A prior counts for as much however
+few the rows, so each is divided by their number. On the skid-steer's and the car's first minutes
+these four save 10 to 25% of the area; on a quarter of an hour, nothing."""
 _TAIL_DEGREES = 8.0
 """Of the Student's t likelihood, so that a bump or a collision does not bend the fit."""
 _RIDGE_ROWS = 0.1
@@ -66,7 +69,7 @@ def train_network(
     fold: Ints,
     seed: int,
     outdated: Bools,
-    brief: bool,
+    scarce: bool,
 ) -> Trained:
     """Train one network on all rows, and beside it one for each fold, on the other folds.
 
@@ -78,11 +81,12 @@ def train_network(
         fold: N, from 0 to FOLDS - 1.
         seed: Seeds the weights and the batches.
         outdated: N. An input sets these rows apart, and the network answers as for the others.
-        brief: Whether to give up a little tightness for time.
+        scarce: Whether the rows may be few, as those of a robot that is learning are.
     """
     count, states = examples.residual.shape
     inputs, residual, unpublished = map(np.concatenate, zip(examples, mirrored, strict=True))
     centre = inputs.mean(axis=0)
+    basis = basis * (_SCARCE_INPUT_SIZE if scarce else 1)
     flags = [np.arange(2 * count) >= count, *[np.tile(outdated, 2)] * bool(outdated.any())]
     rows = np.column_stack([(inputs - centre) @ basis, *flags, np.ones(2 * count)])
     targets = np.c_[residual, unpublished]
@@ -104,7 +108,7 @@ def train_network(
     with reproducibly(seed):
         networks = _Networks(x.shape[1], states, 1 + FOLDS)
         allowed = [np.flatnonzero(np.tile(fold, 2) != each) for each in range(-1, FOLDS)]
-        _train(networks, x, y, _tensor(known), allowed, brief)
+        _train(networks, x, y, _tensor(known), allowed, scarce)
         with torch.no_grad():
             white, log_precision = networks.whiten(x[None, :count], y[None, :count])
     own = (fold + 1, np.arange(count))
@@ -155,14 +159,13 @@ def _train(
     targets: Tensor,
     known: Tensor,
     allowed: Sequence[Ints],
-    brief: bool,
+    scarce: bool,
 ) -> None:
-    batch, epochs, most, decay = _BATCH, _EPOCHS, _MOST_STEPS, _WEIGHT_DECAY
-    if brief:
-        batch, epochs, most = _BRIEF_BATCH, _BRIEF_EPOCHS, _MOST_BRIEF_STEPS
-        decay = max(decay, _BRIEF_DECAY_ROWS / len(inputs))
-    steps = min(max(epochs * len(inputs) // batch, _FEWEST_STEPS), most)
-    batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, batch))] for rows in allowed]
+    epochs, decay = _EPOCHS, _WEIGHT_DECAY
+    if scarce:
+        epochs, decay = _SCARCE_EPOCHS, max(decay, _SCARCE_DECAY_ROWS / len(inputs))
+    steps = min(max(epochs * len(inputs) // _BATCH, _FEWEST_STEPS), _MOST_STEPS)
+    batches = [torch.tensor(rows)[torch.randint(len(rows), (steps, _BATCH))] for rows in allowed]
     # What is only carried along in rollouts must not crowd out what is published.
     groups = _tensor(np.repeat(np.eye(2), (networks.states, UNPUBLISHED), axis=0))
     weights = torch.tensor([1.0, 0.5])
@@ -176,6 +179,9 @@ def _train(
         distance2 = (white * white * used) @ groups
         surprise = (_TAIL_DEGREES + used @ groups) / 2 * (distance2 / _TAIL_DEGREES).log1p()
         total: Tensor = ((surprise - (log_precision * used) @ groups) @ weights).mean()
+        if scarce:
+            sizes = networks.weights[0].norm(dim=2).sum(dim=1)
+            total = total + _SCARCE_SPARSITY_ROWS / len(inputs) * sizes.mean()
         return total
 
     parameters = list(networks.parameters())
