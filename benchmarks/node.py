@@ -23,6 +23,7 @@ from ocular_ros.nodes.scenario import node_command
 from ocular_ros.readings import SECOND
 
 _FRAMES, _LEARNING_FRAMES, _WARM_SECONDS = 170, 400, 2
+_CPU_ROUNDS = 3
 _BASELINE = [sys.executable, "-m", "benchmarks.plain_nodes"]
 
 Script = list[tuple[int, str, str, bytes]]
@@ -68,11 +69,13 @@ def commands_in(folder: Path) -> tuple[list[str], list[str]]:
 
 def compare_cpu(calibrator: list[str], plain: list[str], script: Script) -> None:
     """With a command for each frame; and then ours alone, three times as fast."""
-    ours, theirs, bare = (play(each, script) for each in (calibrator, plain, [*_BASELINE, "bare"]))
+    nodes = calibrator, plain, [*_BASELINE, "bare"]
+    rounds = [[play(each, script) for each in nodes] for _ in range(_CPU_ROUNDS)]
+    (ours, theirs, _), cpu = rounds[0], np.median([[m.cpu for m in row] for row in rounds], axis=0)
     # Only roughly: rclpy may hand the plain node a command before the odometry that preceded it.
     assert np.corrcoef(ours.speeds, theirs.speeds)[0, 1] > 0.98
-    compare("CPU for each 1280x720 frame", ours.cpu / 10, theirs.cpu / 10, 1)
-    compare("the same, against a node that only receives", ours.cpu / 10, bare.cpu / 10)
+    compare("CPU for each 1280x720 frame", cpu[0] / 10, cpu[1] / 10, 1)
+    compare("the same, against a node that only receives", cpu[0] / 10, cpu[2] / 10)
     print(f"  resident: {ours.resident / 1e6:.0f} MB")
     inputs = play(calibrator, script, rate=3).diagnostics
     drops = {name: count for name, count in inputs.items() if name.startswith("dropped")}

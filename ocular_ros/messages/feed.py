@@ -143,22 +143,21 @@ class Feed:
     def _on_mask(self, message: Any) -> None:
         self._note_frame("mask", message.header.frame_id)
         if not self._mask_is_aligned:
-            raise OcularError(
-                f"the mask's header.frame_id {self.frame_ids['mask']!r} is another camera than the "
-                f"depth's {self.frame_ids['depth']!r}: point topics.depth at depth aligned to the "
-                "mask (RealSense: align_depth.enable), or set camera.aligned if they do line up"
-            )
+            cure = "point topics.depth at depth aligned to the mask (RealSense: align_depth.enable)"
+            raise self._other_camera("mask", self.frame_ids["mask"], cure)
         self.stream.add_mask(mask_from(message))
 
     def _on_colour(self, message: Any) -> None:
         self._note_frame("rgb", message.header.frame_id)
         if self._colour_lacks:
-            raise OcularError(
-                f"the image's header.frame_id {self.frame_ids['rgb']!r} is another camera than the "
-                f"depth's {self.frame_ids['depth']!r}: {self._colour_lacks}, or set camera.aligned "
-                "if they do line up"
-            )
+            raise self._other_camera("image", self.frame_ids["rgb"], self._colour_lacks)
         self.stream.add_mask(colour_from(message))
+
+    def _other_camera(self, picture: str, frame: str, cure: str) -> OcularError:
+        return OcularError(
+            f"the {picture}'s header.frame_id {frame!r} is another camera than the depth's "
+            f"{self.frame_ids['depth']!r}: {cure}, or set camera.aligned if they do line up"
+        )
 
     def _on_colour_info(self, message: Any) -> None:
         if (found := intrinsics_from(message, self._camera.rectified)) != self._colour_intrinsics:
