@@ -1,4 +1,4 @@
-"""The calibrator's publishers. Pictures and grids are built only while someone subscribes."""
+"""The calibrator's publishers. What recurs is built only while someone subscribes."""
 
 import numpy as np
 from rclpy.node import Node
@@ -78,10 +78,11 @@ class Outputs:
     def publish_tick(self, prediction: Prediction) -> None:
         """Publish one tick's Gaussian, whole and as Odometry."""
         frames, stamp = self._feed.frame_ids, prediction.tick.start.stamp + self._step
-        self._next_state.publish(
-            encode_next_state(prediction, self._model, stamp, (frames["odom"], frames["base"]))
-        )
-        self._gaussians.publish(self._table(prediction, stamp))
+        if self._gaussians.get_subscription_count():
+            self._gaussians.publish(self._table(prediction, stamp))
+        if self._next_state.get_subscription_count():
+            names = frames["odom"], frames["base"]
+            self._next_state.publish(encode_next_state(prediction, self._model, stamp, names))
         if self._markers.get_subscription_count() and self._model.dynamics.state[:2] == ("x", "y"):
             self._markers.publish(
                 outline_markers(
