@@ -108,15 +108,6 @@ def test_an_urgent_message_does_not_overtake_a_backlog(listener, talker):
     assert listener.numbers(6) == list(range(6))
 
 
-def test_a_message_that_comes_alone_is_delivered_by_the_next_callback(listener, talker):
-    listener.subscribe(o=Input("o", (TWIST,)), c=(source := Input("c", (TWIST,))))
-    listener.connect(offer(talker, "o"), commands := offer(talker, "c"))
-    send(commands, 1)
-    listener.until(lambda: source.received)
-    listener.executor.spin_once()
-    assert len(listener.heard) == 1
-
-
 def test_a_timer_sees_what_arrived_while_the_node_was_busy(listener, talker):
     listener.subscribe(o=Input("o", (TWIST,)))
     listener.connect(publisher := offer(talker, "o"))

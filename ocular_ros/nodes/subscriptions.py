@@ -60,8 +60,7 @@ class Subscriptions:
     """Calls `callback` with all that has arrived on `inputs`, oldest first.
 
     The executor takes one message from each subscription in turn, which would reorder a backlog.
-    So messages are held until a whole turn brings none, and are then sorted. One that comes alone
-    need not wait: every other queue was empty, so nothing older can follow it.
+    So messages are held until a whole turn brings none, and are then sorted.
 
     Where the order cannot be known the input listed first goes first: list odometry before the
     commands that start from it.
@@ -181,10 +180,6 @@ class Subscriptions:
         # No backlog outlasts the deepest queue, so a flood cannot hold the messages for ever.
         deepest = max(each.depth for each in self.inputs.values())
         received = sum(each.received for each in self.inputs.values())
-        if not turns and len(self._held) == 1 and not self._due:
-            self._is_collecting = False
-            self._deliver()
-            return
         if received > received_before and turns < deepest:
             self._node.executor.create_task(self._after_turn, received, turns + 1)
             return
@@ -201,8 +196,6 @@ class Subscriptions:
 
 def _in_order_of_arrival(held: list[tuple[int, Received]], names: list[str]) -> list[Received]:
     """Without timestamps, each input's messages are taken to have come evenly spaced."""
-    if len(held) == 1:
-        return [held[0][1]]
     totals = Counter(message.name for _, message in held)
     seen: Counter[str] = Counter()
     keys = []
