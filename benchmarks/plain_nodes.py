@@ -1,6 +1,5 @@
 """Baseline rclpy nodes: `python -m benchmarks.plain_nodes echo|relay|bare|plain MODEL.pkl`."""
 
-import contextlib
 import gc
 import json
 import pickle
@@ -11,7 +10,6 @@ import numpy as np
 import rclpy
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
@@ -107,9 +105,12 @@ class Plain(Bare):
 
 if __name__ == "__main__":
     rclpy.init()
-    with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
-        nodes = {"echo": Echo, "relay": Relay, "bare": Bare, "plain": Plain}
-        node = nodes[sys.argv[1]](*sys.argv[2:])
-        gc.freeze()  # Both as ours do.
-        keep_freed_memory()
+    nodes = {"echo": Echo, "relay": Relay, "bare": Bare, "plain": Plain}
+    node = nodes[sys.argv[1]](*sys.argv[2:])
+    gc.freeze()  # Both as ours do.
+    keep_freed_memory()
+    try:
         rclpy.spin(node)
+    except BaseException:
+        if rclpy.ok():  # Else it was Ctrl-C, which raises one of several errors.
+            raise
