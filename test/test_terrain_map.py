@@ -205,8 +205,10 @@ def test_the_robots_own_body_is_no_obstacle():
     assert not len(Yard(((0, -0.1, 0), (0.25, 0.1, 0.65), UNLABELLED)).look(0).blocked)
 
 
-def test_a_wall_with_no_label_that_fills_the_view_is_no_fault_and_no_fallback():
-    yard = Yard(_box(4, 2, half_width=5)).look(*np.arange(0, 3.6, 0.1), *[3.55] * 25)
-    stream = yard.stream
+@pytest.mark.parametrize("finds_obstacles", [True, False])
+def test_a_wall_with_no_label_that_fills_the_view_is_no_fault_and_no_fallback(finds_obstacles):
+    stream = (yard := Yard(_box(4, 2, half_width=5))).stream
+    stream.mapper.terrain.finds_obstacles = finds_obstacles
+    yard.look(*np.arange(0, 3.6, 0.1), *[3.55] * 25)
     assert (stream.status_at(yard.now), list(stream.faults.active)) == (0, [])
     assert set(stream.footprint_at(stream.odometry).flat) == {UNLABELLED, ROAD}
