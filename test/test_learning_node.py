@@ -13,7 +13,7 @@ from ocular_ros.learning.worker import Worker
 from ocular_ros.messages import cdr
 from ocular_ros.messages.gaussians import table_from
 from ocular_ros.nodes.endpoints import LATCHED, message_class
-from support.ros import node_process, peer_session
+from support.ros import PATIENCE, node_process, peer_session
 from support.synthetic import transitions
 
 
@@ -51,7 +51,8 @@ def test_given_only_its_mount_a_guarded_robot_drives_itself_learns_and_saves():
             peer.until(lambda: peer.says("ocular_guard: state", "idle"))
             assert table_from(rows[-1])["status"][0] == Status.UNCALIBRATED
             assert (answer := drive(True)).success, answer.message
-            peer.until(lambda: table_from(rows[-1])["status"][0] == 0, meanwhile=drive_on)
+            # The worker has low priority, so it may have to wait for the other tests to end.
+            peer.until(lambda: table_from(rows[-1])["status"][0] == 0, 3 * PATIENCE, drive_on)
             peer.until(guard_has_the_model, meanwhile=drive_on)
 
             assert drive(True).success
