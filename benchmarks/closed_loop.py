@@ -29,6 +29,8 @@ def run() -> None:
             str(ROOT / "config/simulator.yaml"),
             "-p",
             f"simulator.seed:={seed}",
+            "-p",
+            f"model:={shipped_model()}",
             "--log-level",
             "error",
         ]
