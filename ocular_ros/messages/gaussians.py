@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from ocular_ros.arrays import Array, Floats
 from ocular_ros.calibrator import Prediction
@@ -21,7 +22,6 @@ MAX_CANDIDATES = 50_000
 UNMODELLED_VARIANCE = 1e6
 _FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _FLOAT64 = 8
-_TERRAIN_CODES = frozenset(range(TERRAINS))
 _SPATIAL_INDEX = np.array([0, 1, 5, 6, 7, 11])
 """Where x, y, yaw, vx, vy and wz lie among the six axes of a pose and the six of a twist."""
 _SHARED_FIELDS = (
@@ -80,7 +80,7 @@ def widening_from(cloud: Any) -> Widening:
     if (table.dtype.names or ())[:4] != ("terrain", "gaussian", "fallback", "tube_0"):
         raise OcularError("PointCloud2.fields are not those of ~/widening")
     rows = columns_of(table, "")
-    if not (_TERRAIN_CODES.issuperset(rows[:, 0].tolist()) and np.all(rows[:, 1:] >= 1)):
+    if not (np.isin(rows[:, 0], range(TERRAINS)).all() and np.all(rows[:, 1:] >= 1)):
         raise OcularError("a terrain or a factor in PointCloud2.data is out of range")
     factors = np.ones((TERRAINS, rows.shape[1] - 1))
     factors[rows[:, 0].astype(int)] = rows[:, 1:]
@@ -141,7 +141,7 @@ def table_from(cloud: Any) -> Array:
 def columns_of(table: Array, prefix: str) -> Floats:
     """The columns whose names start with `prefix`, in their order, as N x k."""
     names = [name for name in table.dtype.names or () if name.startswith(prefix)]
-    return np.array([table[name] for name in names], dtype=np.float64).T.copy()
+    return np.ascontiguousarray(structured_to_unstructured(table[names], dtype=np.float64))
 
 
 def encode_next_state(

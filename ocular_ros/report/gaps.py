@@ -13,10 +13,7 @@ from ocular_ros.model.split import BLOCK_SECONDS
 from ocular_ros.model.transitions import Transitions
 from ocular_ros.motion.history import SLOPE
 from ocular_ros.planning.commands import moves
-from ocular_ros.report.terrains import (
-    leaf_terrain_name,
-    rows_by_terrain,
-)
+from ocular_ros.report.terrains import leaf_terrain_name, rows_by_terrain
 from ocular_ros.terrain.looks import UNFAMILIAR
 
 _WASTEFUL_MARGIN = 0.25

@@ -29,6 +29,8 @@ _SAMPLES_KEPT = 21
 _FIELDS = ("linear.x", "linear.y", "angular.z")
 # Speeds and distances hold for m and for rad alike.
 _MOVING = 0.1
+_MISSED_DISTANCE = 0.1
+"""A pose that has missed less of the twist's motion may only be coarsely rounded."""
 _VERDICTS_IN_A_ROW = 3
 _LONGEST_START = 1.2
 """Seconds that a base may take to answer a command at all."""
@@ -63,7 +65,7 @@ class _Hold:
         self.seconds += seconds
         self._distance += speed * seconds
         patience = min(max(3 * self._usual, _SHORTEST_FREEZE), _LONGEST_FREEZE)
-        return self._distance > _MOVING and self.seconds > patience
+        return self._distance > _MISSED_DISTANCE and self.seconds > patience
 
 
 class MotionWatch:

@@ -12,7 +12,7 @@ from ocular_ros.terrain.appearance import AppearanceMap
 from ocular_ros.terrain.camera import PixelSampler
 from ocular_ros.terrain.classes import RAISED, UNKNOWN, class_flags, obstacle_codes, speck_codes
 from ocular_ros.terrain.mount import rotation_matrix
-from ocular_ros.terrain.obstacles import Obstacles, has_any
+from ocular_ros.terrain.obstacles import Obstacles
 
 GROUND_BAND = 0.15
 """How far above the robot's own ground a point may lie and vote as ground (m), at zero range."""
@@ -197,9 +197,18 @@ def _overlap(shift: int, size: int) -> slice:
 
 
 @compiled
+def _has_any(sightings: Ints) -> bool:
+    """Of one row of the map. Most have none, and unlike `any` this compiles to vector code."""
+    found = np.uint8(0)
+    for column in range(len(sightings)):
+        found |= sightings[column]
+    return bool(found)
+
+
+@compiled
 def _mark_raised(codes: ClassCodes, sightings: Ints, blocked: Bools) -> None:
     for row in range(len(codes)):
-        if has_any(sightings[row]):
+        if _has_any(sightings[row]):
             for column in range(len(codes)):
                 if sightings[row, column] and not blocked[codes[row, column]]:
                     codes[row, column] += RAISED

@@ -105,15 +105,6 @@ class Obstacles:
 
 
 @compiled
-def has_any(sightings: Ints) -> bool:
-    """Of one row of the map. Most have none, and unlike `any` this compiles to vector code."""
-    found = np.uint8(0)
-    for column in range(len(sightings)):
-        found |= sightings[column]
-    return bool(found)
-
-
-@compiled
 def _ahead(
     cells: Ints,
     sightings: Ints,
